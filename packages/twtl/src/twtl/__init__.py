@@ -1,0 +1,5 @@
+"""Time Window Temporal Logic: verdicts, robustness and online monitors."""
+
+from twtl._errors import TwtlError
+
+__all__ = ["TwtlError"]

@@ -1,0 +1,15 @@
+"""The errors that the package raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TwtlError(ValueError):
+    """The base of every refusal: a formula, a trace or an argument that cannot be used."""
+
+
+def near_miss(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name closest to `name`, or "" if none is close."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""

@@ -1,0 +1,69 @@
+"""The lengths of a formula: the values of j - i at which it can first be complete."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import TypeAlias
+
+from twtl._errors import TwtlError
+from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within
+
+Lengths: TypeAlias = tuple[range, ...]
+"""A set of lengths, as ascending ranges that do not touch."""
+
+NEVER = 2**60
+"""The least length of a formula that has none, such as an eager window that is too tight."""
+
+_MAX_PAIRS = 1_000_000
+
+
+def shortest(node: Node, semantics: Semantics) -> int:
+    """The least length of `node`, or `NEVER`."""
+    match node:
+        case Named(_, body):
+            return shortest(body, semantics)
+        case Within(body, start, end) if semantics == "eager":
+            least = start + shortest(body, semantics)
+            return least if least <= end else NEVER
+        case And(parts):
+            return max([shortest(part, semantics) for part in parts])
+        case Or(parts):
+            return min([shortest(part, semantics) for part in parts])
+        case Concat(parts):
+            return min(sum([shortest(part, semantics) + 1 for part in parts]) - 1, NEVER)
+    return node.horizon
+
+
+def lengths(node: Node, semantics: Semantics) -> Lengths:
+    """Every length of `node`."""
+    match node:
+        case Named(_, body):
+            return lengths(body, semantics)
+        case Within(_, _, end) if semantics == "eager":
+            return _merged([range(shortest(node, semantics), end + 1)])
+        case Or(parts):
+            return _merged([run for part in parts for run in lengths(part, semantics)])
+        case And(parts):
+            least = shortest(node, semantics)
+            runs = [run for part in parts for run in lengths(part, semantics)]
+            return _merged(range(max(run.start, least), run.stop) for run in runs)
+        case Concat(parts):
+            return reduce(followed_by, [lengths(part, semantics) for part in parts])
+        case _:
+            return (range(node.horizon, node.horizon + 1),)
+
+
+def followed_by(first: Lengths, second: Lengths) -> Lengths:
+    """Every x + y + 1, for x of `first` and y of `second`."""
+    if len(first) * len(second) > _MAX_PAIRS:
+        raise TwtlError("the formula's stages can end at too many separate times to evaluate")
+    return _merged(range(x.start + y.start + 1, x.stop + y.stop) for x in first for y in second)
+
+
+def _merged(runs: Iterable[range]) -> Lengths:
+    merged: list[range] = []
+    for run in sorted(filter(None, runs), key=lambda run: run.start):
+        if merged and run.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, run.stop))
+        else:
+            merged.append(run)
+    return tuple(merged)

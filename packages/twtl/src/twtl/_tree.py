@@ -1,0 +1,248 @@
+"""The formula tree: frozen dataclasses that check the limits as they are built.
+
+A `Term` is arithmetic over signals, and a `Node` is a formula. A node without `Hold`, `Within` or
+`Concat` is a *state*: it reads one sample, and means `H^0` of itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
+
+from twtl._errors import TwtlError
+from twtl._limits import MAX_DEPTH, MAX_HORIZON, MAX_SIZE
+
+Semantics: TypeAlias = Literal["window", "eager", "gapped"]
+SEMANTICS: tuple[Semantics, ...] = get_args(Semantics)
+
+Operator: TypeAlias = Literal["+", "-", "*", "/", "neg", "abs", "sqrt", "min", "max"]
+Relation: TypeAlias = Literal["<", "<=", ">", ">=", "==", "!="]
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """What every part of a tree knows of itself, so that no check has to walk the tree."""
+
+    size: int = field(init=False, repr=False, compare=False)
+    depth: int = field(init=False, repr=False, compare=False)
+    horizon: int = field(init=False, repr=False, compare=False)
+    is_state: bool = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        below = children(self)
+        size = 1 + sum(child.size for child in below)
+        depth = 1 + max((child.depth for child in below), default=0)
+        horizon = _horizon(self)
+        if size > MAX_SIZE:
+            raise TwtlError(f"the formula has more than {MAX_SIZE:,} operators and operands")
+        if depth > MAX_DEPTH:
+            raise TwtlError(f"the formula is nested more than {MAX_DEPTH} levels deep")
+        if horizon > MAX_HORIZON:
+            raise TwtlError(f"the formula's horizon is more than {MAX_HORIZON:,} samples")
+        timed = isinstance(self, Hold | Within | Concat)
+        is_state = not timed and all(child.is_state for child in below)
+        vars(self).update(size=size, depth=depth, horizon=horizon, is_state=is_state)
+
+
+@dataclass(frozen=True)
+class Signal(_Measured):
+    """A numeric signal."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Number(_Measured):
+    """A finite number."""
+
+    value: float
+
+
+@dataclass(frozen=True)
+class Arithmetic(_Measured):
+    """`neg`, `abs` or `sqrt` of one operand, or another operator folded from the left."""
+
+    operator: Operator
+    operands: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Constant(_Measured):
+    """`true` or `false`."""
+
+    value: bool
+
+
+@dataclass(frozen=True)
+class Proposition(_Measured):
+    """A Boolean signal, or a numeric one that is true where it is positive."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Comparison(_Measured):
+    """`left relation right`."""
+
+    left: Term
+    relation: Relation
+    right: Term
+
+
+@dataclass(frozen=True)
+class Not(_Measured):
+    """`!body`."""
+
+    body: Node
+
+
+@dataclass(frozen=True)
+class And(_Measured):
+    """Two or more parts joined by `&`."""
+
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Or(_Measured):
+    """Two or more parts joined by `|`."""
+
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Hold(_Measured):
+    """`H^duration body`: the state `body` holds for `duration + 1` samples."""
+
+    duration: int
+    body: Node
+
+    def __post_init__(self) -> None:
+        if self.duration < 0:
+            raise TwtlError(f"a hold cannot last {self.duration} steps")
+        if not self.body.is_state:
+            raise TwtlError(
+                "a hold takes propositions and comparisons joined by &, | and !, "
+                "and no other hold, window or concatenation"
+            )
+        super().__post_init__()
+
+
+@dataclass(frozen=True)
+class Within(_Measured):
+    """`[body]^[start,end]`: `body` starts at `start` or later, and is complete by `end`."""
+
+    body: Node
+    start: int
+    end: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start <= self.end:
+            raise TwtlError(f"a window [a,b] needs 0 <= a <= b, not [{self.start},{self.end}]")
+        super().__post_init__()
+
+
+@dataclass(frozen=True)
+class Concat(_Measured):
+    """Two or more parts in sequence, associated to the left: `(p0 * p1) * p2`."""
+
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Named(_Measured):
+    """`body` under a name, which serves messages and never changes a result."""
+
+    name: str
+    body: Node
+
+
+Term: TypeAlias = Signal | Number | Arithmetic
+Atom: TypeAlias = Proposition | Comparison
+Node: TypeAlias = Constant | Atom | Not | And | Or | Hold | Within | Concat | Named
+
+
+def children(item: object) -> tuple[Node | Term, ...]:
+    """The nodes or terms directly below `item`."""
+    match item:
+        case Not(body) | Hold(_, body) | Within(body) | Named(_, body):
+            return (body,)
+        case And(parts) | Or(parts) | Concat(parts):
+            return parts
+        case Comparison(left, _, right):
+            return (left, right)
+        case Arithmetic(_, operands):
+            return operands
+    return ()
+
+
+def _horizon(item: object) -> int:
+    match item:
+        case Hold(duration):
+            return duration
+        case Within(_, _, end):
+            return end
+        case Concat(parts):
+            return sum(part.horizon + 1 for part in parts) - 1
+    return max((child.horizon for child in children(item)), default=0)
+
+
+def walk(item: Node | Term) -> Iterator[Node | Term]:
+    """`item` and everything below it, in the order of the text."""
+    stack = [item]
+    while stack:
+        top = stack.pop()
+        yield top
+        stack.extend(reversed(children(top)))
+
+
+def atoms(node: Node) -> tuple[Atom, ...]:
+    """The distinct propositions and comparisons, in the order of their first use."""
+    return tuple(dict.fromkeys(x for x in walk(node) if isinstance(x, Proposition | Comparison)))
+
+
+def signals(item: Node | Term) -> tuple[str, ...]:
+    """The names of the signals that `item` reads, in the order of their first use."""
+    return tuple(dict.fromkeys(x.name for x in walk(item) if isinstance(x, Proposition | Signal)))
+
+
+def join(kind: type[And | Or | Concat], parts: Iterable[Node]) -> Node:
+    """`parts` as one chain, without the brackets that make no difference.
+
+    Only the first part of a concatenation is opened: `f * (g * h)` has the verdict of
+    `f * g * h`, but not always its robustness.
+    """
+    flat: list[Node] = []
+    for part in parts:
+        if isinstance(part, kind) and not (kind is Concat and flat):
+            flat.extend(part.parts)
+        else:
+            flat.append(part)
+    return flat[0] if len(flat) == 1 else kind(tuple(flat))
+
+
+def calculate(operator: Operator, *operands: Term) -> Term:
+    """`operator` of `operands`, with `-3` as a number and `(a + b) + c` as one chain."""
+    match operator, operands[0]:
+        case "neg", Number(value):
+            return Number(-value)
+        case "+" | "-" | "*" | "/", Arithmetic(inner, first) if inner == operator:
+            return Arithmetic(operator, first + operands[1:])
+    return Arithmetic(operator, operands)
+
+
+def unnamed(node: Node) -> Node:
+    """`node` with every name written out: the tree that decides results and equality."""
+    match node:
+        case Named(_, body):
+            return unnamed(body)
+        case Not(body):
+            return Not(unnamed(body))
+        case Hold(duration, body):
+            return Hold(duration, unnamed(body))
+        case Within(body, start, end):
+            return Within(unnamed(body), start, end)
+        case And(parts) | Or(parts) | Concat(parts):
+            return join(type(node), [unnamed(part) for part in parts])
+    return node
