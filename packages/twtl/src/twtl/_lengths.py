@@ -5,7 +5,8 @@ from functools import reduce
 from typing import TypeAlias
 
 from twtl._errors import TwtlError
-from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within
+from twtl._printer import show
+from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within, children
 
 Lengths: TypeAlias = tuple[range, ...]
 """A set of lengths, as ascending ranges that do not touch."""
@@ -18,6 +19,8 @@ _MAX_PAIRS = 1_000_000
 
 def shortest(node: Node, semantics: Semantics) -> int:
     """The least length of `node`, or `NEVER`."""
+    if node.is_state:
+        return 0
     match node:
         case Named(_, body):
             return shortest(body, semantics)
@@ -50,6 +53,35 @@ def lengths(node: Node, semantics: Semantics) -> Lengths:
             return reduce(followed_by, [lengths(part, semantics) for part in parts])
         case _:
             return (range(node.horizon, node.horizon + 1),)
+
+
+def stretches(node: Node, semantics: Semantics) -> bool:
+    """Whether `node` can use more samples than its horizon, as a gapped concatenation can."""
+    if semantics != "gapped" or node.is_state:
+        return False
+    if isinstance(node, And | Or | Named):
+        return any(stretches(part, semantics) for part in children(node))
+    return isinstance(node, Concat)
+
+
+def changes(node: Node, semantics: Semantics) -> Lengths:
+    """The values of j - i at which R(node, i, j) can change."""
+    if stretches(node, semantics):
+        return (range(shortest(node, semantics), NEVER),)
+    return lengths(node, semantics)
+
+
+def check_window(window: Within, semantics: Semantics) -> None:
+    """Refuse a window that is too tight for its body."""
+    needed = window.start + shortest(window.body, semantics)
+    if window.end < needed < NEVER:
+        text = show(window)
+        text = text if len(text) <= 90 else f"{text[:40]} ... {text[-40:]}"
+        raise TwtlError(
+            f"the window {text} can never be met: its body needs {needed - window.start} steps, "
+            f"and it gives {window.end - window.start}. The smallest deadline that would do is "
+            f"{needed}. To keep it as it is, pass allow_infeasible=True"
+        )
 
 
 def followed_by(first: Lengths, second: Lengths) -> Lengths:

@@ -2,6 +2,7 @@
 
 import re
 
+from twtl._errors import TwtlError
 from twtl._tree import (
     And,
     Arithmetic,
@@ -80,6 +81,12 @@ def show_term(term: Term, at_least: int = 0) -> str:
 def show_name(name: str) -> str:
     """`name`, in backticks unless it is a plain identifier."""
     return name if re.fullmatch(IDENTIFIER, name) and name not in CONSTANTS else f"`{name}`"
+
+
+def check_name(name: object) -> None:
+    """Refuse a name that no text could spell."""
+    if not isinstance(name, str) or not name or "`" in name or "\n" in name:
+        raise TwtlError(f"a name is one line of text without backticks, not {name!r}")
 
 
 def _bracketed(node: Node, needed: bool) -> str:

@@ -1,0 +1,364 @@
+"""`Formula`, the public face of a tree and its reading, and `parse`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from twtl._durations import check_period
+from twtl._errors import TwtlError, near_miss
+from twtl._evaluate import Evaluator
+from twtl._lengths import check_window
+from twtl._mean import MeanRobustness
+from twtl._monitor import BatchMonitor, Monitor, state_after
+from twtl._parser import Options, parse_tree
+from twtl._printer import check_name, show
+from twtl._trace import Array, Trace, precision
+from twtl._tree import (
+    SEMANTICS,
+    And,
+    Atom,
+    Concat,
+    Named,
+    Node,
+    Not,
+    Or,
+    Semantics,
+    Within,
+    atoms,
+    join,
+    unnamed,
+    walk,
+)
+
+if TYPE_CHECKING:
+    from twtl._automata.automaton import Automaton
+    from twtl._deadlines.relaxation import WindowTiming
+    from twtl._explain.explanation import Explanation
+
+
+@dataclass(frozen=True, repr=False)
+class Formula:
+    """A formula under one reading. Make one with `parse`, or from `signal`, `hold` and `within`.
+
+    Formulas combine with `&`, `|`, `~` and `*` (then). They are equal if their readings are, and
+    their trees with the names written out. A trace maps each signal's name to an array of shape
+    (T,) or (batch, T).
+
+    Attributes:
+        tree: The tree, in which defined names are kept.
+        semantics: The reading: "window", "eager" or "gapped".
+        plain: The tree with its names written out.
+    """
+
+    tree: Node = field(compare=False)
+    semantics: Semantics = "window"
+    allow_infeasible: bool = field(default=False, compare=False)
+    plain: Node = field(init=False)
+
+    def __post_init__(self) -> None:
+        check_semantics(self.semantics)
+        object.__setattr__(self, "plain", unnamed(self.tree))
+        for node in () if self.allow_infeasible else walk(self.tree):
+            if isinstance(node, Within):
+                check_window(node, self.semantics)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, (self.tree, self.semantics, self.allow_infeasible)
+
+    def __str__(self) -> str:
+        return show(self.plain)
+
+    def __repr__(self) -> str:
+        reading = "" if self.semantics == "window" else f", semantics={self.semantics!r}"
+        return f"twtl.parse({str(self)!r}{reading})"
+
+    def _repr_latex_(self) -> str:
+        from twtl._explain.latex import latex
+
+        return f"${latex(self)}$"
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a formula is neither true nor false without a trace. Join formulas with &, | and ~, "
+            "not with and, or and not, and write a < x < b as (a < x) & (x < b)"
+        )
+
+    def __and__(self, other: Formula) -> Formula:
+        return self._joined(And, other)
+
+    def __or__(self, other: Formula) -> Formula:
+        return self._joined(Or, other)
+
+    def __mul__(self, other: Formula) -> Formula:
+        return self._joined(Concat, other)
+
+    def __invert__(self) -> Formula:
+        return Formula(Not(self.tree), self.semantics, self.allow_infeasible)
+
+    def _joined(self, kind: type[And | Or | Concat], other: Formula) -> Formula:
+        if not isinstance(other, Formula):
+            return NotImplemented
+        lenient = self.allow_infeasible or other.allow_infeasible
+        return Formula(join(kind, (self.tree, other.tree)), _shared_reading((self, other)), lenient)
+
+    def named(self, name: str) -> Formula:
+        """This formula under a name, which explanations use. No result depends on it."""
+        check_name(name)
+        return Formula(Named(name, self.tree), self.semantics, self.allow_infeasible)
+
+    def with_semantics(self, semantics: Semantics) -> Formula:
+        """The same text under another reading."""
+        return Formula(self.tree, semantics, self.allow_infeasible)
+
+    @property
+    def horizon(self) -> int:
+        """Evaluation from sample i reads the samples i to i + horizon."""
+        return self.tree.horizon
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The names of the signals that the formula reads, in the order of their first use."""
+        return self._evaluator.signals
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        """The distinct comparisons and propositions as trees, in the order of their first use."""
+        return self._evaluator.atoms
+
+    @cached_property
+    def predicates(self) -> tuple[str, ...]:
+        """The texts of `atoms`, which name the rows of `margins`."""
+        return tuple(map(show, self.atoms))
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.plain, self.semantics)
+
+    def satisfied(self, trace: Trace) -> Any:
+        """Whether the trace satisfies the formula from sample 0: a bool, or (batch,) of them.
+
+        A trace that ends too soon does not. `bounds` tells that apart from a violation.
+        """
+        return _unwrapped(self._evaluator.robustness(trace, tie=1.0) > 0)
+
+    def robustness(self, trace: Trace) -> Any:
+        """The robustness from sample 0: a float, or (batch,) of them.
+
+        It is positive if the trace satisfies the formula, and negative if it does not. Zero
+        decides nothing, and a trace that is too short for the formula to complete has -inf.
+        """
+        return _unwrapped(self._evaluator.robustness(trace))
+
+    def robustness_signal(self, trace: Trace) -> Array:
+        """The robustness from every start with a whole horizon after it: (..., T - horizon)."""
+        return self._evaluator.robustness(trace, every_start=True)
+
+    def bounds(self, trace: Trace) -> Any:
+        """What a monitor would say after the whole trace: a `MonitorState`, or a `BatchState`."""
+        return state_after(self._evaluator, trace)
+
+    def margins(self, trace: Trace) -> Array:
+        """The margin of each of `predicates`: (len(predicates), *shape of the signals)."""
+        return self._evaluator.margins(trace)
+
+    def atom_values(self, trace: Trace) -> tuple[Array, Array]:
+        """`margins`, and Booleans of that shape that say where each predicate holds."""
+        margins = self._evaluator.margins(trace)
+        return margins, self._evaluator.truths(margins)
+
+    def mean_robustness(
+        self, trace: Trace, scales: float | Mapping[str, float] | None = None
+    ) -> Any:
+        """A robustness in [-1, 1] to which every sample contributes: a float, or (batch,).
+
+        It has the sign of `robustness`, and means in place of its minima and maxima.
+
+        Args:
+            trace: The signals.
+            scales: What each margin is divided by before it is clipped to [-1, 1]: one positive
+                number, or a mapping from texts of `predicates` or defined names. The default is 1.
+        """
+        divisors = self._scales(1.0 if scales is None else scales)
+        margins, batch = self._evaluator.leading_margins(trace)
+        with np.errstate(over="ignore"):
+            scaled = (margins.swapaxes(0, 1) / divisors[:, None]).astype(margins.dtype, copy=False)
+        return _unwrapped(self.mean_robustness_of(scaled).reshape(batch))
+
+    def mean_robustness_of(self, margins: ArrayLike) -> Array:
+        """`mean_robustness`, (batch,), from scaled margins of shape (batch, predicates, T)."""
+        array = np.asarray(margins)
+        if array.ndim != 3 or array.shape[1] != len(self.atoms) or array.dtype.kind not in "fiu":
+            raise TwtlError(
+                f"margins are numbers of shape (batch, {len(self.atoms)}, T), "
+                f"not {array.dtype} of shape {array.shape}"
+            )
+        length = min(array.shape[2] - 1, self.horizon)
+        array = np.ascontiguousarray(array[..., : length + 1], precision([array]))
+        if array.size and math.isnan(array.min()):
+            row, atom, index = np.argwhere(np.isnan(array))[0]
+            raise TwtlError(
+                f"the margin of {self.predicates[atom]} is NaN at index {index} of trace {row}"
+            )
+        return self._means(length)(array) if len(array) else np.empty(0, array.dtype)
+
+    @cached_property
+    def _means(self) -> Callable[[int], MeanRobustness]:
+        return lru_cache(64)(partial(MeanRobustness, self.plain, self.atoms, self.semantics))
+
+    def _scales(self, scales: float | Mapping[str, float]) -> Array:
+        if not isinstance(scales, Mapping):
+            return np.full(len(self.atoms), _positive(scales))
+        known = {node.name: atoms(node) for node in walk(self.tree) if isinstance(node, Named)}
+        known |= {text: (atom,) for text, atom in zip(self.predicates, self.atoms, strict=True)}
+        unspaced = {"".join(text.split()): covered for text, covered in known.items()}
+        chosen = []
+        for key, scale in scales.items():
+            if (covered := known.get(key, unspaced.get("".join(str(key).split())))) is None:
+                raise TwtlError(
+                    f"a scale is given for {key!r}, which is not in the formula."
+                    f"{near_miss(str(key), known)} Its predicates are: {', '.join(self.predicates)}"
+                )
+            chosen.append((covered, _positive(scale)))
+        # The scale of a predicate takes precedence over that of a name which covers it.
+        chosen.sort(key=lambda pair: -len(pair[0]))
+        by_atom = {atom: scale for covered, scale in chosen for atom in covered}
+        return np.array([by_atom.get(atom, 1.0) for atom in self.atoms])
+
+    @overload
+    def monitor(
+        self, streams: None = None, *, ranges: Mapping[str, tuple[float, float]] | None = None
+    ) -> Monitor: ...
+
+    @overload
+    def monitor(
+        self, streams: int, *, ranges: Mapping[str, tuple[float, float]] | None = None
+    ) -> BatchMonitor: ...
+
+    def monitor(
+        self, streams: int | None = None, *, ranges: Mapping[str, tuple[float, float]] | None = None
+    ) -> Monitor | BatchMonitor:
+        """An online monitor of the task that starts now.
+
+        Args:
+            streams: With a number, the monitor takes and gives arrays of that many.
+            ranges: The (low, high) of some signals, which tighten the bounds. A sample outside
+                its range is refused.
+        """
+        if streams is None:
+            return Monitor(self._evaluator, ranges or {})
+        return BatchMonitor(self._evaluator, streams, ranges or {})
+
+    def relaxation(self, trace: Trace) -> Any:
+        """How many steps late the trace is or, if negative, has to spare. It may be infinite."""
+        from twtl._deadlines.relaxation import relaxation
+
+        return relaxation(self, trace)
+
+    def lateness(self, trace: Trace) -> list[WindowTiming]:
+        """When each window was met, against its deadline."""
+        from twtl._deadlines.relaxation import lateness
+
+        return lateness(self, trace)
+
+    def explain(self, trace: Trace) -> Explanation:
+        """Why the trace satisfies or violates the formula, part by part."""
+        from twtl._explain.explanation import explain
+
+        return explain(self, trace)
+
+    def automaton(self, *, max_states: int = 2_000_000) -> Automaton:
+        """The deterministic automaton of the words that satisfy the formula."""
+        from twtl._automata.automaton import Automaton
+
+        return Automaton(self, max_states=max_states)
+
+    def witness(self) -> list[frozenset[str]] | None:
+        """A shortest word that satisfies the formula, or None if none does."""
+        return self.automaton().witness()
+
+
+def parse(
+    text: str,
+    semantics: Semantics = "window",
+    *,
+    definitions: Mapping[str, str | Formula] | None = None,
+    period: float | None = None,
+    allow_infeasible: bool = False,
+) -> Formula:
+    """Read a formula.
+
+    >>> phi = parse("[H^2 up]^[0,5]", definitions={"up": "x > 0.5"})
+    >>> phi.horizon, str(phi)
+    (5, '[H^2 x > 0.5]^[0,5]')
+
+    Args:
+        text: The formula.
+        semantics: Its reading: "window", "eager" or "gapped".
+        definitions: Predicates and sub-formulas by name, which may use each other.
+        period: The seconds between two samples, for durations such as `H^0.5s` and `[0,200ms]`.
+        allow_infeasible: Whether to keep a window that is too tight for its body.
+
+    Raises:
+        TwtlError: With the place in the text, and what would do.
+    """
+    if not isinstance(text, str):
+        raise TwtlError(f"a formula is given as text, not as {type(text).__name__}")
+    check_semantics(semantics)
+    check_period(period)
+    if not isinstance(definitions, Mapping | None):
+        raise TwtlError("definitions map names to formulas, as in {'up': 'x > 0.5'}")
+    sources: dict[str, str | Node] = {}
+    for name, source in (definitions or {}).items():
+        if not isinstance(source, str | Formula):
+            raise TwtlError(f"the definition of {name!r} is {source!r}, not the text of a formula")
+        if isinstance(source, Formula) and _depends_on_reading(source):
+            _one_reading({source.semantics, semantics})
+        sources[name] = source.tree if isinstance(source, Formula) else source
+    tree = parse_tree(text, sources, Options(semantics, allow_infeasible, period))
+    return Formula(tree, semantics, allow_infeasible)
+
+
+def check_semantics(semantics: object) -> None:
+    """Refuse a reading that does not exist."""
+    if semantics not in SEMANTICS:
+        raise TwtlError(
+            f"unknown semantics {semantics!r}.{near_miss(str(semantics), SEMANTICS)} "
+            f"The readings are {', '.join(SEMANTICS)}"
+        )
+
+
+def _depends_on_reading(formula: Formula) -> bool:
+    return any(isinstance(node, Within | Concat) for node in walk(formula.tree))
+
+
+def _shared_reading(formulas: Iterable[Formula]) -> Semantics:
+    """The reading of a combination. A part that reads alike under all three takes any."""
+    chosen = {f.semantics for f in formulas if f.semantics != "window" or _depends_on_reading(f)}
+    return _one_reading(chosen)
+
+
+def _one_reading(readings: set[Semantics]) -> Semantics:
+    if len(readings) > 1:
+        raise TwtlError(
+            f"a formula has one reading, and these parts have {' and '.join(sorted(readings))}. "
+            "Change one with .with_semantics()"
+        )
+    return readings.pop() if readings else "window"
+
+
+def _positive(scale: object) -> float:
+    if not (isinstance(scale, Real) and 0 < float(scale) < math.inf):
+        raise TwtlError(f"a scale is a finite number above 0, not {scale!r}")
+    return float(scale)
+
+
+def _unwrapped(values: Array) -> Any:
+    return values if values.ndim else values.item()

@@ -1,0 +1,1 @@
+"""The Numba kernels. They are compiled at their first call, and serve every formula."""

@@ -1,0 +1,141 @@
+"""How kernels are compiled and cached, and the few primitives that Numba lacks.
+
+Inner loops take pointers. A slice would cost a reference count, and a signed index a test for
+wrap-around, which stops a loop from being vectorised.
+"""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+Pointer: TypeAlias = Any
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# This package's kernels allocate nothing, so they need no reference counts.
+_BARE: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": False}
+
+
+def kernel(function: _F, **options: Any) -> _F:
+    """`numba.njit`, with a cache on disk that is safe to ship.
+
+    Where no folder can be written to, the function is compiled in each process. The cache is
+    renewed when any module in the function's folder changes, where Numba's own looks at one file.
+    Division by zero gives an infinity or NaN, as in NumPy.
+
+    Args:
+        function: What to compile, at its first call.
+        options: Passed on to `numba.njit`.
+    """
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
+    compiled = njit(**{"error_model": "numpy", **options})(function)
+    with suppress(RuntimeError):  # there is nowhere to put a cache
+        compiled.enable_caching()
+    return cast(_F, compiled)
+
+
+def outer(function: _F) -> _F:
+    """Compile a function that Python calls, and that lets other threads run."""
+    return kernel(function, nogil=True, **_BARE)
+
+
+def brief(function: _F) -> _F:
+    """Compile a function that Python calls, and that is over too soon to let other threads run."""
+    return kernel(function, **_BARE)
+
+
+def inner(function: _F) -> _F:
+    """Compile a function that only kernels call."""
+    return cast(_F, njit(no_cpython_wrapper=True, error_model="numpy", **_BARE)(function))
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+
+
+def _primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+@_primitive
+def first(_: Any, array: Any) -> Any:
+    """A pointer to the first element of `array`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), build
+
+
+@_primitive
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    """`pointer`, moved by `offset` elements."""
+    return pointer(pointer, types.intp), lambda _, builder, __, args: builder.gep(args[0], args[1:])
+
+
+@_primitive
+def located(_: Any, address: Any, like: Any) -> Any:
+    """A pointer to `address`, of the type of the pointer `like`."""
+    return like(types.intp, like), lambda _, builder, __, a: builder.inttoptr(a[0], a[1].type)
+
+
+@_primitive
+def integers(_: Any, pointer: Any) -> Any:
+    """`pointer`, as one to int64."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.IntType(64).as_pointer())
+
+    return types.CPointer(types.int64)(pointer), build
+
+
+@_primitive
+def narrowed(_: Any, value: Any, like: Any) -> Any:
+    """`value` in the precision of the pointer `like`, so that float32 loops stay float32."""
+    return like.dtype(like.dtype, like), lambda _, __, ___, args: args[0]
+
+
+@_primitive
+def is_single(_: Any, pointer: Any) -> Any:
+    """Whether `pointer` is to float32, as a constant."""
+    single = pointer.dtype == types.float32
+    return types.boolean(pointer), lambda context, *_: context.get_constant(types.boolean, single)
+
+
+@_primitive
+def add_in_any_order(_: Any, a: Any, b: Any) -> Any:
+    """`a + b`, where a sum of many may be regrouped into vectors."""
+    return a(a, a), lambda _, builder, __, args: builder.fadd(*args, flags=("reassoc", "nsz"))
+
+
+def _extremum(name: str) -> Callable[..., Any]:
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            real = args[0].type
+            function = builder.module.declare_intrinsic(
+                name, [real], ir.FunctionType(real, [real, real])
+            )
+            # NaN is refused beforehand. These flags keep infinities, and allow one instruction.
+            return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+        return a(a, a), build
+
+    return _primitive(typer)
+
+
+lesser = _extremum("llvm.minnum")
+greater = _extremum("llvm.maxnum")
+
+
+@inner
+def extreme(a: float, b: float, largest: bool) -> float:
+    """The greater or the lesser. The compiler moves the test out of the loops that call this."""
+    return greater(a, b) if largest else lesser(a, b)  # type: ignore[no-any-return]

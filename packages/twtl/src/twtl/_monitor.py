@@ -1,0 +1,218 @@
+"""Online monitors: bounds on the robustness and a three-valued verdict after each sample."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from twtl._errors import TwtlError
+from twtl._evaluate import Evaluator
+from twtl._kernels import online
+from twtl._ranges import read_ranges
+from twtl._streams import Streams, affordable, interval_results
+from twtl._tasks import Interval
+from twtl._trace import Array, Trace, as_numbers, boolean_in_arithmetic, precision, read_signal
+
+_VERDICTS = {1.0: True, -1.0: False, 0.0: None}
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class MonitorState(NamedTuple):
+    """What is known of one stream.
+
+    Attributes:
+        lower, upper: Bounds on the robustness of every continuation. They only ever tighten.
+        verdict: True or False once it is settled, for good. None until then.
+    """
+
+    lower: float
+    upper: float
+    verdict: bool | None
+
+
+class BatchState(NamedTuple):
+    """What is known of each stream, as arrays of the caller's own, of shape (streams,).
+
+    Attributes:
+        lower, upper: Bounds on the robustness of every continuation.
+        verdict: +1 for satisfied, -1 for violated, and 0 for undecided.
+    """
+
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+    verdict: NDArray[np.int8]
+
+
+class Monitor:
+    """Follows one stream. Made by `Formula.monitor()`.
+
+    A refused sample changes nothing, and samples past the horizon are ignored.
+    """
+
+    def __init__(self, formula: Evaluator, ranges: Mapping[str, Interval]) -> None:
+        self.__setstate__(Streams(formula, 1, read_ranges(ranges, formula.signals)))
+
+    def __getstate__(self) -> Streams:
+        return self._streams
+
+    def __setstate__(self, streams: Streams) -> None:
+        self._streams, self._memory, self._advance = streams, streams.memory, streams.advance
+        self._inputs, self._results = streams.inputs[:, 0].data, streams.results[:, 0].data
+        self._names = tuple(enumerate(streams.formula.signals))
+        self._refresh(online.CHANGED)
+
+    @property
+    def state(self) -> MonitorState:
+        """What is known after the samples so far."""
+        return self._state
+
+    @property
+    def samples(self) -> int:
+        """How many samples have been read since the start, which is at most `horizon + 1`."""
+        return int(self._streams.clock[0])
+
+    def update(self, sample: Trace) -> MonitorState:
+        """Take the next sample: a number or a Boolean for each signal, by name."""
+        try:
+            for index, name in self._names:
+                value = sample[name]
+                if isinstance(value, float):
+                    self._inputs[index] = value
+                else:
+                    self._inputs[index] = self._exact(name, value)
+        except Exception:  # The general path takes other types, and explains what is wrong.
+            return self._step(sample, repeat=False)
+        if status := self._advance(self._memory):
+            self._refresh(status)
+        return self._state
+
+    def finish(self, sample: Trace) -> MonitorState:
+        """Take `sample` again and again until the verdict settles, as for a system at rest."""
+        return self._step(sample, repeat=True)
+
+    def reset(self) -> MonitorState:
+        """Start the task again."""
+        self._streams.reset(None)
+        return self._refresh(online.CHANGED)
+
+    def _exact(self, name: str, value: Any) -> float:
+        if type(value) is int:
+            return float(value)
+        if isinstance(value, bool | np.bool_) and name not in self._streams.formula.numeric:
+            return 1.0 if value else -1.0
+        raise TypeError
+
+    def _step(self, sample: Trace, *, repeat: bool) -> MonitorState:
+        single = _load(self._streams, sample, ())
+        return self._refresh(self._streams.step(None, single=single, repeat=repeat))
+
+    def _refresh(self, status: int) -> MonitorState:
+        if status >= online.FAILED:
+            raise self._streams.failure(batched=False)
+        lower, upper, verdict = self._results.tolist()
+        self._state: MonitorState = tuple.__new__(MonitorState, (lower, upper, _VERDICTS[verdict]))
+        return self._state
+
+
+class BatchMonitor:
+    """Follows many streams, each on its own clock. Made by `Formula.monitor(streams=n)`.
+
+    A refused sample changes nothing, and a stream ignores samples past its horizon.
+    """
+
+    def __init__(self, formula: Evaluator, streams: int, ranges: Mapping[str, Interval]) -> None:
+        if isinstance(streams, bool) or not isinstance(streams, int | np.integer) or streams < 1:
+            raise TwtlError(f"streams is a whole number, 1 or more, not {streams!r}")
+        self._streams = Streams(formula, int(streams), read_ranges(ranges, formula.signals))
+
+    @property
+    def state(self) -> BatchState:
+        """What is known after the samples so far."""
+        return _batch_state(self._streams.results)
+
+    @property
+    def samples(self) -> NDArray[np.int64]:
+        """How many samples each stream has read since its start, at most `horizon + 1`."""
+        return self._streams.clock.copy()
+
+    def update(self, sample: Trace, where: ArrayLike | None = None) -> BatchState:
+        """Take the next sample: an array of shape (streams,) for each signal, by name.
+
+        Args:
+            sample: The signals.
+            where: Booleans that say which streams advance. The others' values are not read.
+        """
+        return self._step(sample, where, repeat=False)
+
+    def finish(self, sample: Trace, where: ArrayLike | None = None) -> BatchState:
+        """As `update`, but each stream takes its sample until its verdict settles."""
+        return self._step(sample, where, repeat=True)
+
+    def reset(self, mask: ArrayLike | None = None) -> BatchState:
+        """Start the task again in the streams where `mask` is true, or in all."""
+        self._streams.reset(self._mask(mask))
+        return self.state
+
+    def _step(self, sample: Trace, where: ArrayLike | None, *, repeat: bool) -> BatchState:
+        streams = self._streams
+        single = _load(streams, sample, (streams.count,))
+        if streams.step(self._mask(where), single=single, repeat=repeat) >= online.FAILED:
+            raise streams.failure(batched=True)
+        return _batch_state(streams.results)
+
+    def _mask(self, mask: ArrayLike | None) -> Array | None:
+        if mask is None:
+            return None
+        array, count = np.asarray(mask), self._streams.count
+        # Whole numbers could be flags or indices, so they are neither.
+        if array.dtype.kind != "b" or array.shape != (count,):
+            raise TwtlError(
+                f"a mask is {count} Booleans, one a stream, not {array.dtype} of shape {array.shape}"
+            )
+        return array
+
+
+def state_after(formula: Evaluator, trace: Trace) -> MonitorState | BatchState:
+    """What a monitor would say after every sample of `trace`."""
+    margins, batch = formula.leading_margins(trace)
+    atoms, rows, seen = margins.shape
+    samples = formula.tree.horizon + 1
+    margins = formula.break_ties(margins.astype(float), online.TIE)
+    if seen < samples:
+        affordable(max(atoms, 1) * rows * 2 * samples)
+    ends = np.empty((atoms, rows, 2, samples))
+    ends[..., :seen] = margins[:, :, None]
+    ends[..., 0, seen:], ends[..., 1, seen:] = -math.inf, math.inf
+    results = interval_results(formula, ends)
+    if batch:
+        return _batch_state(results)
+    lower, upper, verdict = results[:, 0].tolist()
+    return MonitorState(lower, upper, _VERDICTS[verdict])
+
+
+def _batch_state(results: Array) -> BatchState:
+    state = results[0].copy(), results[1].copy(), results[2].astype(np.int8)
+    return tuple.__new__(BatchState, state)
+
+
+def _load(streams: Streams, sample: Trace, shape: tuple[int, ...]) -> bool:
+    """Put `sample` into the streams' inputs. Returns whether its arithmetic is float32."""
+    inputs, formula = streams.inputs, streams.formula
+    columns = []
+    for index, name in enumerate(formula.signals):
+        values = read_signal(sample, name)
+        columns.append(values)
+        if values.shape != shape:
+            wanted = f"an array of shape {shape}" if shape else "one value"
+            raise TwtlError(
+                f"signal {name!r} has shape {values.shape}, but this monitor takes {wanted}. "
+                "For n streams at once, use monitor(streams=n)"
+            )
+        if values.dtype.kind == "b":
+            if name in formula.numeric:
+                raise boolean_in_arithmetic(name)
+            values = as_numbers(values, _DOUBLE)
+        inputs[index] = values
+    return precision(columns) == _SINGLE

@@ -1,0 +1,242 @@
+"""Robustness where a part has many lengths: eager windows, and gapped concatenations.
+
+The *profile* of a formula from a start i is R(f, i, j) over its ends j. A concatenation turns the
+profile of its prefix into *weights* on the times at which the next part may start. The next profile
+is the best, over those times, of the lesser of the weight and that part's own robustness. For a
+window of a hold, or a disjunction of such windows, that takes one pass over the ends.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from twtl._graph import Graph
+from twtl._kernels.profiles import first_completions, follow_signal, follow_table
+from twtl._lengths import Lengths, followed_by, lengths, shortest, stretches
+from twtl._program import Program
+from twtl._trace import Array
+from twtl._tree import And, Atom, Concat, Node, Or, Semantics, Within
+from twtl._unroll import Profiled, Unroller
+
+_CELLS = 1 << 16
+"""The entries of a profile that are worked on at once, to stay in the cache."""
+
+_TABLE_CELLS = 1 << 21
+"""The entries of an inner part's table of profiles that are held at once."""
+
+
+class _Profile(NamedTuple):
+    """`values[row, start, k]` belongs to `offset + k` steps after the start, and -inf to fewer.
+
+    Past its last entry a robustness stays as it is, and a weight is -inf.
+    """
+
+    offset: int
+    values: Array
+
+    @property
+    def stop(self) -> int:
+        return self.offset + int(self.values.shape[2])
+
+    def spread(self, offset: int, stop: int) -> Array:
+        """The robustness for the lengths from `offset` to before `stop`."""
+        if (offset, stop) == (self.offset, self.stop):
+            return self.values
+        values = np.empty((*self.values.shape[:2], stop - offset), self.values.dtype)
+        begin, end = (min(max(edge, offset), stop) for edge in (self.offset, self.stop))
+        values[..., : begin - offset] = -np.inf
+        own = self.values[..., begin - self.offset : end - self.offset]
+        values[..., begin - offset : end - offset] = own
+        values[..., end - offset :] = self.values[..., -1:]
+        return values
+
+
+class Profiles:
+    """Evaluates formulas without names on margins of shape (atoms, rows, T).
+
+    If `paired`, each even row holds lower bounds and the next the upper bounds, and so do results.
+    """
+
+    def __init__(
+        self, margins: Array, atoms: Sequence[Atom], semantics: Semantics, *, paired: bool = False
+    ) -> None:
+        self._margins, self._atoms = margins, atoms
+        self._by_atom = dict(zip(atoms, margins, strict=True))
+        self._semantics, self._paired = semantics, paired
+
+    def signal(self, node: Node, length: int, first: int, count: int) -> Array:
+        """R(node, i, i + length) for `count` starts i from `first`: (rows, count)."""
+        program = _program(node, length, self._semantics)
+        inputs = []
+        for key, (shift, span) in program.inputs.items():
+            if isinstance(key, Profiled):
+                inputs.append(self._profiled(key, first + shift, count + span))
+            else:
+                inputs.append(self._samples(key, first + shift, count + span))
+        out = self._empty(count)
+        program.run(inputs, out[None], paired=self._paired)
+        return out
+
+    def _empty(self, *shape: int) -> Array:
+        return np.empty((self._margins.shape[1], *shape), self._margins.dtype)
+
+    def _samples(self, atom: object, first: int, count: int) -> Array:
+        known: Array = self._by_atom[atom][:, first : first + count]  # type: ignore[index]
+        if known.shape[1] == count:
+            return known
+        # A table has entries that end past the trace. They are cut off before they are used.
+        return np.pad(known, ((0, 0), (0, count - known.shape[1])))
+
+    def _profiled(self, key: Profiled, first: int, count: int) -> Array:
+        out = self._empty(count)
+        lines = max(_CELLS // (key.length + 1), 16)
+        starts = min(count, lines)
+        height = max(lines // starts // 2, 1) * 2
+        if height < len(out):
+            for row in range(0, len(out), height):
+                margins = self._margins[:, row : row + height]
+                some = Profiles(margins, self._atoms, self._semantics, paired=self._paired)
+                out[row : row + height] = some._profiled(key, first, count)
+            return out
+        for start in range(0, count, starts):
+            profile = self._compound(
+                key.node, first + start, min(starts, count - start), key.length
+            )
+            out[:, start : start + starts] = profile.values[..., -1]
+        return out
+
+    def _rigid(self, node: Node) -> bool:
+        """Whether R(node, i, j) changes at one length only."""
+        one_length = shortest(node, self._semantics) == node.horizon
+        return one_length and not stretches(node, self._semantics)
+
+    def _fitting(self, parts: Sequence[Node], limit: int) -> list[Node]:
+        return [part for part in parts if shortest(part, self._semantics) <= limit]
+
+    def _profile(self, node: Node, first: int, count: int, limit: int) -> _Profile:
+        """The profile of `node` up to the length `limit`, in which it fits."""
+        if self._rigid(node):
+            return _Profile(node.horizon, self.signal(node, node.horizon, first, count)[..., None])
+        if isinstance(node, And | Or):
+            parts = self._fitting(node.parts, limit)
+            profiles = (self._profile(part, first, count, limit) for part in parts)
+            return reduce(_either if isinstance(node, Or) else _both, profiles)
+        assert isinstance(node, Within | Concat)
+        return self._compound(node, first, count, limit)
+
+    def _compound(self, node: Within | Concat, first: int, count: int, limit: int) -> _Profile:
+        if isinstance(node, Concat):
+            return self._sequence(node, None, first, count, limit)
+        limit = min(limit, node.end)
+        free = self._empty(count, limit - shortest(node.body, self._semantics) - node.start + 1)
+        free.fill(np.inf)
+        return self._follow(node.body, _Profile(node.start, free), first, limit)
+
+    def _sequence(
+        self, node: Concat, weights: _Profile | None, first: int, count: int, limit: int
+    ) -> _Profile:
+        needs = [shortest(part, self._semantics) + 1 for part in node.parts]
+        room = limit - sum(needs)
+        prefix: Lengths = (range(-1, 0),)
+        for index, (part, need) in enumerate(zip(node.parts, needs, strict=True)):
+            room += need
+            if weights is None:
+                profile = self._profile(part, first, count, room)
+            else:
+                profile = self._follow(part, weights, first, room)
+            if index == len(needs) - 1:
+                break
+            if self._semantics == "gapped":
+                weights = _Profile(profile.offset + 1, profile.spread(profile.offset, room + 1))
+            else:
+                prefix = followed_by(prefix, lengths(part, self._semantics))
+                weights = self._first_splits(profile, prefix, room)
+        return profile
+
+    def _first_splits(self, profile: _Profile, prefix: Lengths, room: int) -> _Profile:
+        """The weights min(R(i, t), -R(i, t - 1)) on the starts t + 1, for the lengths `prefix`."""
+        offset = profile.offset
+        values = other = profile.spread(offset, min(prefix[-1].stop, room + 1))
+        if self._paired:
+            other = values[np.arange(len(values)) ^ 1]
+        weights = np.empty_like(values)
+        first_completions(weights, values, other)
+        for before, after in zip(prefix, prefix[1:], strict=False):
+            weights[..., before.stop - offset : after.start - offset] = -np.inf
+        return _Profile(offset + 1, weights)
+
+    def _follow(self, node: Node, weights: _Profile, first: int, limit: int) -> _Profile:
+        """The best of min(weight at t, R(node, t, j)), for ends j up to `limit` from the start."""
+        count = weights.values.shape[1]
+        least = shortest(node, self._semantics)
+        usable = min(weights.stop, limit - least + 1) - weights.offset
+        if self._rigid(node):
+            signal = self.signal(node, least, first + weights.offset, count + usable - 1)
+            out = self._empty(count, usable)
+            follow_signal(out, weights.values, signal)
+            return _Profile(weights.offset + least, out)
+        match node:
+            case Or(parts):
+                parts = tuple(self._fitting(parts, limit - weights.offset))
+                return reduce(_either, (self._follow(p, weights, first, limit) for p in parts))
+            case Concat() if self._semantics == "gapped":
+                return self._sequence(node, weights, first, count, limit)
+            case Within(Or(parts) as body, start, end) if not self._rigid(body):
+                windows = tuple(Within(part, start, end) for part in parts)
+                return self._follow(Or(windows), weights, first, limit)
+            case Within(body, start, end) if self._rigid(body):
+                widened = _widened(weights.values[..., :usable], end - least + 1)
+                return self._follow(body, _Profile(weights.offset + start, widened), first, limit)
+        return self._follow_table(node, weights, usable, first, limit)
+
+    def _follow_table(
+        self, node: Node, weights: _Profile, usable: int, first: int, limit: int
+    ) -> _Profile:
+        """`_follow` for any node, from its own profile at each time that it may start."""
+        rows, count, _ = weights.values.shape
+        least, room = shortest(node, self._semantics), limit - weights.offset
+        longest = room if stretches(node, self._semantics) else min(room, node.horizon)
+        out = self._empty(count, min(usable + longest, room + 1) - least)
+        out.fill(-np.inf)
+        block = max(_TABLE_CELLS // (rows * (longest + 1)), count, 16)
+        for begin in range(0, usable, block):
+            end = min(begin + block, usable)
+            table = self._profile(
+                node, first + weights.offset + begin, count + end - begin - 1, room - begin
+            )
+            follow_table(out, weights.values, table.values, begin, end)
+        return _Profile(weights.offset + least, np.maximum.accumulate(out, axis=2))
+
+
+def _either(a: _Profile, b: _Profile) -> _Profile:
+    offset, stop = min(a.offset, b.offset), max(a.stop, b.stop)
+    return _Profile(offset, np.maximum(a.spread(offset, stop), b.spread(offset, stop)))
+
+
+def _both(a: _Profile, b: _Profile) -> _Profile:
+    offset, stop = max(a.offset, b.offset), max(a.stop, b.stop)
+    return _Profile(offset, np.minimum(a.spread(offset, stop), b.spread(offset, stop)))
+
+
+def _widened(weights: Array, width: int) -> Array:
+    """The greatest of the last `width` weights, at each time that has one."""
+    rows, count, n = weights.shape
+    padded = np.full((rows * count, n + 2 * (width - 1)), -np.inf, weights.dtype)
+    padded[:, width - 1 : width - 1 + n] = weights.reshape(rows * count, n)
+    out = np.empty((1, rows * count, n + width - 1), weights.dtype)
+    _sliding_max(width).run([padded], out)
+    return out.reshape(rows, count, -1)
+
+
+@lru_cache(maxsize=256)
+def _sliding_max(width: int) -> Program:
+    graph = Graph()
+    return Program(graph, [graph.slide(graph.input(None), width, largest=True)], 0)
+
+
+@lru_cache(maxsize=1024)
+def _program(node: Node, length: int, semantics: Semantics) -> Program:
+    graph = Graph()
+    return Program(graph, [Unroller(graph, semantics, graph.input).value(node, length)], length)

@@ -1,0 +1,84 @@
+"""Bounds on the margins of samples not yet seen, from the ranges of the signals."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+
+from twtl._errors import TwtlError, near_miss
+from twtl._graph import true_at_zero
+from twtl._kernels.online import TIE
+from twtl._tasks import UNBOUNDED, Interval
+from twtl._tree import Arithmetic, Atom, Comparison, Number, Proposition, Signal, Term, signals
+
+
+def read_ranges(ranges: Mapping[str, Interval], names: Sequence[str]) -> dict[str, Interval]:
+    """`ranges` as pairs of floats, with true and false as +1 and -1."""
+    checked = {}
+    for name, ends in ranges.items():
+        if name not in names:
+            raise TwtlError(
+                f"a range is given for {name!r}, which the formula does not read."
+                + near_miss(str(name), names)
+            )
+        try:
+            low, high = (2.0 * x - 1 if isinstance(x, bool | np.bool_) else float(x) for x in ends)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not low <= high:
+            raise TwtlError(f"the range of {name!r} is (low, high), with low <= high, not {ends!r}")
+        checked[name] = low, high
+    return checked
+
+
+def unseen_margin(atom: Atom, ranges: Mapping[str, Interval]) -> Interval:
+    """Bounds on the margin of `atom`, in which zero is replaced by `TIE` or its negative."""
+    if ranges.keys().isdisjoint(signals(atom)):
+        return UNBOUNDED
+    match atom:
+        case Proposition(name):
+            low, high = ranges[name]
+        case Comparison(_, "==" | "!=", _):
+            return -1.0, 1.0
+        case Comparison(left, relation, right):
+            sides = (left, right) if relation in (">", ">=") else (right, left)
+            low, high = _interval(Arithmetic("-", sides), ranges)
+    tie = TIE if true_at_zero(atom) else -TIE
+    return low or tie, high or tie
+
+
+def _interval(term: Term, ranges: Mapping[str, Interval]) -> Interval:
+    match term:
+        case Signal(name):
+            return ranges.get(name, UNBOUNDED)
+        case Number(value):
+            return value, value
+    operands = [_interval(operand, ranges) for operand in term.operands]
+    low, high = operands[0]
+    match term.operator:
+        case "neg":
+            return -high, -low
+        case "abs":
+            return max(low, -high, 0.0), max(-low, high)
+        case "sqrt":
+            return math.sqrt(max(low, 0.0)), math.sqrt(max(high, 0.0))
+    return reduce(lambda a, b: _binary(term.operator, a, b), operands)
+
+
+def _binary(operator: str, a: Interval, b: Interval) -> Interval:
+    if operator == "/" and b[0] <= 0 <= b[1]:
+        return UNBOUNDED
+    function = {
+        "+": np.add,
+        "-": np.subtract,
+        "*": np.multiply,
+        "/": np.divide,
+        "min": np.minimum,
+        "max": np.maximum,
+    }[operator]
+    with np.errstate(all="ignore"):
+        corners = function.outer(a, b)  # type: ignore[attr-defined]
+    # A corner such as inf - inf or 0 * inf has no value. Zero and the other corners cover it.
+    corners = np.nan_to_num(corners, nan=0.0, posinf=math.inf, neginf=-math.inf)
+    return float(corners.min()), float(corners.max())

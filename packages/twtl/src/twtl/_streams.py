@@ -1,0 +1,220 @@
+"""The state of a monitor's streams, and how a sample moves it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from twtl._errors import TwtlError
+from twtl._evaluate import Evaluator, undefined
+from twtl._graph import Graph, Ref
+from twtl._kernels import online
+from twtl._kernels import pointwise as op
+from twtl._limits import MAX_WORKSPACE
+from twtl._profiles import Profiles
+from twtl._ranges import unseen_margin
+from twtl._tasks import UNBOUNDED, Bounds, Interval, Task, TaskBuilder, UnsuitedError
+from twtl._trace import Array
+from twtl._tree import Atom
+
+
+class Streams:
+    """One block of memory, laid out as `_kernels.online` reads it.
+
+    A formula that is not made of tasks keeps its margins instead, and is evaluated again at each
+    sample. Then the block only turns signals into margins, and keeps the clocks.
+
+    Attributes:
+        header: The integers that say what the next `advance` is to do.
+        inputs: Where the next sample goes, (signals, streams).
+        clock, wanted: (streams,) integers.
+        results: The lower bounds, upper bounds and verdicts, (3, streams).
+    """
+
+    def __init__(self, formula: Evaluator, count: int, ranges: Mapping[str, Interval]) -> None:
+        self.formula, self.count, self._ranges = formula, count, ranges
+        self._unseen = {atom: unseen_margin(atom, ranges) for atom in formula.atoms}
+        graph = Graph()
+        for name in formula.signals:
+            graph.input(name)
+        margins = [graph.margin(atom, online.TIE) for atom in formula.atoms]
+        self._history: Array | None = None
+        try:
+            root = TaskBuilder(graph, formula.semantics, self._unseen).bounds(formula.tree)
+            kept = []
+        except UnsuitedError:
+            root, kept = Bounds(graph.constant(-math.inf), graph.constant(math.inf)), margins
+            shape = (len(margins), count, 2, formula.tree.horizon + 1)
+            affordable(max(len(margins), 1) * math.prod(shape[1:]))
+            self._history = np.empty(shape)
+        self._blamed: dict[int, Atom | str] = {}
+        self._lay_out(graph, root, kept)
+        self._view()
+        self.reset(None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        views = ("header", "clock", "wanted", "results", "inputs", "_registers", "advance")
+        return {name: value for name, value in vars(self).items() if name not in views}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.memory = self.memory.copy()
+        self._view()
+
+    @property
+    def made_of_tasks(self) -> bool:
+        return self._history is None
+
+    def _lay_out(self, graph: Graph, root: Bounds, kept: Sequence[Ref]) -> None:
+        needed = {
+            *range(len(self.formula.signals)),
+            *graph.checked,
+            *(r.step for r in (*root, *kept)),
+        }
+        for number in reversed(range(len(graph.steps))):
+            if number in needed:
+                step = graph.steps[number]
+                needed.update(ref.step for ref in step.operands)
+                if step.op == op.TASK:
+                    needed.add(number + 1)
+        registers = {number: register for register, number in enumerate(sorted(needed))}
+        self._margin_rows = [registers[ref.step] for ref in kept]
+
+        place = online.HEADER + online.STREAM_ROWS * self.count
+        header = {online.STREAMS: self.count, online.HORIZON: self.formula.tree.horizon}
+        header[online.ROOT_LOWER], header[online.ROOT_UPPER] = (registers[r.step] for r in root)
+        header[online.REGISTERS] = place
+        place += len(registers) * self.count
+        tasks: dict[int, tuple[list[int], Interval]] = {}
+        code: list[tuple[float, ...]] = []
+        logical: set[int] = set()
+        for number, register in registers.items():
+            step = graph.steps[number]
+            a, b, c = ([registers[ref.step] for ref in step.operands] + [register] * 3)[:3]
+            if step.op == op.TIE or any(ref.step in logical for ref in step.operands):
+                logical.add(number)
+            rounds = number not in logical
+            if step.op == op.TASK:
+                assert isinstance(step.key, Task)
+                header.setdefault(online.FIRST_TASK, len(code))
+                code.append((op.TASK, register, a, 0, b, 0, 0, place, 0, 0))
+                fields = _task_fields(step.key, c, place + online.TASK_FIELDS)
+                tasks[place] = fields, step.key.unseen
+                place += online.TASK_FIELDS + fields[online.PITCH] * self.count
+                logical.add(number)
+            elif step.op != op.INPUT:
+                code.append((step.op, register, a, 0, b, 0, rounds, 0, step.k, step.offset))
+            if number in graph.checked or step.key in self._ranges:
+                ranged = isinstance(step.key, str) and step.key in self._ranges
+                self._blamed[len(code)] = str(step.key) if ranged else graph.checked[number]
+                ends = self._ranges[str(step.key)] if ranged else UNBOUNDED
+                code.append((op.CHECK, register, register, 0, register, 0, rounds, 0, *ends))
+        header[online.CODE], header[online.LENGTH] = place, len(code)
+
+        self.memory = np.zeros(affordable(place + len(code) * op.COLUMNS))
+        self.memory[place:] = np.ravel(code)
+        integers = self.memory.view(np.int64)
+        integers[list(header)] = list(header.values())
+        for start, (fields, unseen) in tasks.items():
+            integers[start : start + len(fields)] = fields
+            self.memory[start + online.UNSEEN_LOWER : start + online.TASK_FIELDS] = unseen
+
+    def _view(self) -> None:
+        count = self.count
+        self.header = self.memory[: online.HEADER].view(np.int64).data
+        first = self.header[online.REGISTERS]
+        rows = self.memory[online.HEADER : first].reshape(online.STREAM_ROWS, count)
+        self.clock, self.wanted = rows[: online.LOWER].view(np.int64)
+        self.results = rows[online.LOWER :]
+        size = max([len(self.formula.signals), *(row + 1 for row in self._margin_rows)])
+        self._registers = self.memory[first : first + size * count].reshape(size, count)
+        self.inputs = self._registers[: len(self.formula.signals)]
+        self.advance: Callable[[Array], int] = self._evaluate_again
+        if self.made_of_tasks:
+            self.advance = online.entry_point()
+
+    def reset(self, mask: Array | None) -> None:
+        """Start the streams of `mask` again, or all."""
+        self.clock[... if mask is None else mask] = -1
+        self.step(mask)
+
+    def step(self, mask: Array | None, *, single: bool = False, repeat: bool = False) -> int:
+        """Advance the streams of `mask`, or all, by the sample in `inputs`."""
+        header = self.header
+        if mask is not None:
+            self.wanted[:] = mask
+        header[online.MASKED] = mask is not None
+        header[online.SINGLE], header[online.REPEAT] = single, repeat
+        try:
+            return self.advance(self.memory)
+        finally:
+            header[online.MASKED] = header[online.SINGLE] = header[online.REPEAT] = 0
+
+    def failure(self, *, batched: bool) -> TwtlError:
+        """Why the last sample was refused."""
+        counter, stream = divmod(self.header[online.CULPRIT], self.count)
+        place = f"index {self.clock[stream]}" + (f" of stream {stream}" if batched else "")
+        sample = dict(zip(self.formula.signals, self.inputs[:, stream].tolist(), strict=True))
+        missing = next((name for name, value in sample.items() if math.isnan(value)), None)
+        blamed = self._blamed[counter]
+        if missing is not None or not isinstance(blamed, str):
+            return undefined(blamed if missing is None else missing, place)
+        return TwtlError(
+            f"signal {blamed!r} is {sample[blamed]} at {place}, "
+            f"outside its stated range {self._ranges[blamed]}"
+        )
+
+    def _evaluate_again(self, memory: Array) -> int:
+        assert self._history is not None
+        repeat, self.header[online.REPEAT] = self.header[online.REPEAT], 0
+        unseen = np.array(list(self._unseen.values())).reshape(-1, 1, 2, 1)
+        while online.advance(memory) < online.FAILED:
+            moved = np.flatnonzero(self.wanted)
+            times = self.clock[moved] - 1
+            self._history[:, moved[times < 0]] = unseen
+            streams, times = moved[times >= 0], times[times >= 0]
+            margins = self._registers[self._margin_rows][:, streams]
+            self._history[:, streams, 0, times] = self._history[:, streams, 1, times] = margins
+            if len(moved):
+                everyone = len(moved) == self.count
+                history = self._history if everyone else self._history[:, moved]
+                self.results[:, moved] = interval_results(self.formula, history)
+            self.wanted[self.results[2] != 0] = 0
+            if not (repeat and self.wanted.any()):
+                return online.CHANGED
+            self.header[online.MASKED] = 1
+        return online.FAILED
+
+
+def interval_results(formula: Evaluator, margins: Array) -> Array:
+    """Lower bounds, upper bounds and verdicts, (3, rows), from bounds on margins without zeros.
+
+    `margins` is (atoms, rows, 2, horizon + 1): the lower bounds, then the upper bounds.
+    """
+    atoms, rows, _, samples = margins.shape
+    pairs = margins.reshape(atoms, 2 * rows, samples)
+    profiles = Profiles(pairs, formula.atoms, formula.semantics, paired=True)
+    bounds = profiles.signal(formula.tree, samples - 1, 0, 1).reshape(rows, 2).T
+    verdicts = (bounds[0] > 0).astype(float) - (bounds[1] < 0)
+    return np.vstack([np.where(abs(bounds) == online.TIE, 0.0, bounds), verdicts])
+
+
+def affordable(values: int) -> int:
+    """`values`, if a monitor may keep so many."""
+    if 8 * values > MAX_WORKSPACE:
+        raise TwtlError(
+            f"monitoring this formula would take {8 * values / 2**30:,.1f} GiB, and the limit is "
+            f"{MAX_WORKSPACE / 2**30:g} GiB. Use fewer streams, or shorter holds and windows"
+        )
+    return values
+
+
+def _task_fields(task: Task, prefix_upper: int, state: int) -> list[int]:
+    starts = task.latest - task.earliest + 1
+    queue = min(task.duration + 1, starts + task.slack)
+    ring = min(task.wait + task.slack + 2, starts) if task.prefix else 0
+    # An odd number of cache lines, so that the streams' states do not evict each other.
+    pitch = ((online.STATE_FIELDS + 2 * queue + ring + 7) // 8 | 1) * 8
+    times = [task.duration, task.earliest, task.latest, task.wait, task.slack]
+    return [*times, prefix_upper, state, pitch, queue, ring]

@@ -1,0 +1,176 @@
+"""A formula as the tasks of an online monitor, where its shape allows that.
+
+Each value of the unrolled graph is wanted from a few fixed start times only. At each of them a
+window of a hold is one task, and the operators above it combine bounds.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from twtl._graph import Graph, Ref, Step
+from twtl._kernels import pointwise as op
+from twtl._kernels.online import TIE
+from twtl._lengths import Lengths, followed_by, lengths, shortest
+from twtl._tree import And, Atom, Concat, Hold, Node, Or, Semantics, Within
+from twtl._unroll import Profiled, Unroller
+
+Interval: TypeAlias = tuple[float, float]
+
+UNBOUNDED = (-math.inf, math.inf)
+_MAX_TASKS = 20_000
+
+
+class Bounds(NamedTuple):
+    """The steps that hold a lower and an upper bound."""
+
+    lower: Ref
+    upper: Ref
+
+
+@dataclass(frozen=True)
+class Task:
+    """The key of a `TASK` step, whose fields `_kernels.online` explains.
+
+    The step's value is the lower bound, and the next step's is the upper bound. Its operands are
+    the margin and, for a later stage of an eager sequence, the bounds of the stages before it.
+    """
+
+    margin: Ref
+    duration: int
+    earliest: int
+    latest: int
+    wait: int
+    slack: int
+    unseen: Interval
+    prefix: Bounds | None = None
+
+
+class UnsuitedError(Exception):
+    """The formula has a part that is not made of tasks."""
+
+
+class TaskBuilder:
+    """Adds to `graph` the steps that bound a formula, given bounds on the unseen margins."""
+
+    def __init__(self, graph: Graph, semantics: Semantics, unseen: Mapping[Atom, Interval]) -> None:
+        self._graph, self._semantics = graph, semantics
+        self._margins = {atom: graph.margin(atom, TIE) for atom in unseen}
+        self._unroller = Unroller(graph, semantics, self._margins.__getitem__)
+        self._states = {self._margins[atom].step: ends for atom, ends in unseen.items()}
+        self._classified = 0
+
+    def bounds(self, node: Node) -> Bounds:
+        """The bounds on R(node, 0, horizon). Raises `UnsuitedError`."""
+        root = self._unroller.value(node, node.horizon)
+        self._classify()
+        steps = list(self._graph.steps)
+        starts: dict[int, set[int]] = {root.step: {root.shift}}
+        for number in range(root.step, -1, -1):
+            if self._combines(number):
+                for ref in steps[number].operands:
+                    later = {start + ref.shift for start in starts.get(number, ())}
+                    starts.setdefault(ref.step, set()).update(later)
+        if sum(map(len, starts.values())) > _MAX_TASKS:
+            raise UnsuitedError
+        done: dict[Ref, Bounds] = {}
+        for number in sorted(starts):
+            step = steps[number]
+            for start in sorted(starts[number]):
+                if self._combines(number):
+                    operands = [done[ref.later(start)] for ref in step.operands]
+                    done[Ref(number, start)] = self._combine(step.op, *operands)
+                else:
+                    done[Ref(number, start)] = self._leaf(Ref(number, start))
+        return done[root]
+
+    def _classify(self) -> None:
+        """Find the new steps that read one sample, and bound them for a sample not yet seen."""
+        steps, states = self._graph.steps, self._states
+        for number in range(self._classified, len(steps)):
+            step = steps[number]
+            if step.op == op.FILL and math.isinf(step.k):
+                states[number] = step.k, step.k
+            elif step.operands and all(r.step in states and not r.shift for r in step.operands):
+                lows, highs = zip(*(states[ref.step] for ref in step.operands), strict=True)
+                if step.op == op.NEGATE:
+                    states[number] = -highs[0], -lows[0]
+                elif step.op in (op.LESSER, op.GREATER):
+                    pick = min if step.op == op.LESSER else max
+                    states[number] = pick(lows), pick(highs)
+        self._classified = len(steps)
+
+    def _combines(self, number: int) -> bool:
+        kind = self._graph.steps[number].op
+        return number not in self._states and kind in (op.LESSER, op.GREATER, op.NEGATE)
+
+    def _combine(self, kind: int, a: Bounds, b: Bounds | None = None) -> Bounds:
+        if b is None:
+            return Bounds(self._graph.negate(a.upper), self._graph.negate(a.lower))
+        largest = kind == op.GREATER
+        return Bounds(*(self._graph.extreme(*ends, largest=largest) for ends in zip(a, b)))  # noqa: B905
+
+    def _leaf(self, ref: Ref) -> Bounds:
+        steps = self._graph.steps
+        step = steps[ref.step]
+        if isinstance(step.key, Profiled):
+            if self._semantics != "eager" or step.key.length < step.key.node.horizon:
+                raise UnsuitedError
+            return self._eager(step.key.node, range(ref.shift, ref.shift + 1), None)
+        if step.op == op.SLIDE_MIN and steps[step.operands[0].step].op == op.SLIDE_MAX:
+            # "Always eventually" is the negation of a window of a hold.
+            return self._combine(op.NEGATE, self._leaf(self._graph.negate(ref)))
+        start, slack, duration = ref.shift, 0, 0
+        if step.op == op.SLIDE_MAX:
+            ref, slack = step.operands[0], step.width - 1
+            step = steps[ref.step]
+        if step.op == op.SLIDE_MIN:
+            ref, duration = step.operands[0], step.width - 1
+        self._classify()
+        if ref.step not in self._states:
+            raise UnsuitedError
+        unseen = self._states[ref.step]
+        return self._task(Task(Ref(ref.step), duration, start, start, 0, slack, unseen))
+
+    def _eager(self, node: Node, starts: range, prefix: Bounds | None) -> Bounds:
+        """The bounds of `node` when it starts as `prefix` is first met, or else at a fixed time.
+
+        Here a lower bound is the best of what is complete so far, which the next stage relies on.
+        """
+        if shortest(node, "eager") > node.horizon:
+            raise UnsuitedError
+        match node:
+            case _ if node.is_state:
+                return self._eager(Hold(0, node), starts, prefix)
+            case Hold(duration):
+                return self._eager(Within(node, 0, duration), starts, prefix)
+            case Within(body, wait, end) if body.is_state or isinstance(body, Hold):
+                margin = self._unroller.value(body.body if isinstance(body, Hold) else body, 0)
+                self._classify()
+                if self._states[margin.step] != UNBOUNDED:
+                    raise UnsuitedError
+                times = (starts[0], starts[-1], wait, end - wait - body.horizon)
+                return self._task(Task(margin, body.horizon, *times, UNBOUNDED, prefix))
+            case Within(Or(parts), wait, end):
+                return self._eager(Or(tuple(Within(p, wait, end) for p in parts)), starts, prefix)
+            case Or(parts) | And(parts) if prefix is None or isinstance(node, Or):
+                kind = op.GREATER if isinstance(node, Or) else op.LESSER
+                bounds = self._eager(parts[0], starts, prefix)
+                for part in parts[1:]:
+                    bounds = self._combine(kind, bounds, self._eager(part, starts, prefix))
+                return bounds
+            case Concat(parts) if prefix is None:
+                ends: Lengths = (range(starts[0] - 1, starts[0]),)
+                for part in parts:
+                    if len(ends) != 1:  # with gaps, the weights would not rise and then fall
+                        raise UnsuitedError
+                    prefix = self._eager(part, range(ends[0].start + 1, ends[0].stop + 1), prefix)
+                    ends = followed_by(ends, lengths(part, "eager"))
+                assert prefix is not None
+                return prefix
+        raise UnsuitedError
+
+    def _task(self, task: Task) -> Bounds:
+        lower = self._graph.add(Step(op.TASK, (task.margin, *(task.prefix or ())), key=task))
+        return Bounds(lower, self._graph.add(Step(op.INPUT, (lower,), key=task)))

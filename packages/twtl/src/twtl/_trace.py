@@ -1,0 +1,141 @@
+"""Traces as users bring them, checked and turned into arrays."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twtl._errors import TwtlError, near_miss
+
+Array: TypeAlias = NDArray[Any]
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Trace(Protocol):
+    """Anything that gives a signal by name: a dict, a data frame, a structured array."""
+
+    def __getitem__(self, name: str, /) -> Any: ...
+
+
+def read_trace(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple[int, ...]]:
+    """The signals `names` as Boolean or real arrays, and their shape, (T,) or (batch, T)."""
+    columns, shape = read_signals(trace, names)
+    if len(shape) not in (1, 2):
+        which = f"signal {names[0]!r}" if names else "the trace"
+        raise TwtlError(f"{which} has shape {shape}, but a trace has shape (T,) or (batch, T)")
+    return columns, shape
+
+
+def read_signals(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple[int, ...]]:
+    """The signals `names` as Boolean or real arrays, and the one shape that they have."""
+    if not names:
+        # A formula of constants reads no signal, but still needs the trace's length.
+        known = _names_in(trace)
+        return [], np.shape(trace[known[0]]) if known else (0,)
+    columns = [read_signal(trace, name) for name in names]
+    shape = columns[0].shape
+    for name, column in zip(names, columns, strict=True):
+        if column.shape != shape:
+            raise TwtlError(
+                f"signals differ in shape: {names[0]!r} has {shape} and {name!r} has {column.shape}"
+            )
+    return columns, shape
+
+
+def read_signal(trace: Trace, name: str) -> Array:
+    """One signal as a Boolean or real array, without a copy where it already is one."""
+    try:
+        values = trace[name]
+    except Exception:  # Each kind of table has its own error for a missing column.
+        if name in _names_in(trace):
+            raise
+        raise _missing(trace, name) from None
+    if type(values) is not np.ndarray:
+        values = _as_array(values, name)
+    return values if values.dtype.kind in "fbiu" else _from_objects(values, name)
+
+
+def precision(columns: Iterable[Array]) -> np.dtype[Any]:
+    """float32 if that is what every numeric signal is, and otherwise float64."""
+    numeric = {column.dtype for column in columns if column.dtype.kind != "b"}
+    return _SINGLE if numeric == {_SINGLE} else _DOUBLE
+
+
+def as_numbers(column: Array, dtype: np.dtype[Any]) -> Array:
+    """`column` in `dtype`, with true and false as +1 and -1."""
+    if column.dtype.kind != "b":
+        return column.astype(dtype, copy=False)
+    numbers = column.astype(dtype)
+    numbers += numbers
+    numbers -= 1
+    return numbers
+
+
+def boolean_in_arithmetic(name: str) -> TwtlError:
+    """The error for a Boolean signal that a comparison reads."""
+    return TwtlError(
+        f"signal {name!r} is Boolean, so it cannot be part of arithmetic or of a comparison. "
+        f"Use it as a proposition ({name} or !{name}). If * means 'then', put the comparison "
+        "next to it in brackets"
+    )
+
+
+def _as_array(values: Any, name: str) -> Array:
+    try:
+        if hasattr(values, "detach"):  # a torch tensor, which may carry a gradient
+            values = values.detach()
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload,no-any-return]
+        return np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TwtlError(f"signal {name!r} is not an array of numbers: {error}") from None
+
+
+def _from_objects(values: Array, name: str) -> Array:
+    """Numbers from an array of Python objects, which is what frames give for missing values."""
+    if values.dtype.kind != "O":
+        kind = "text" if values.dtype.kind in "UST" else str(values.dtype)
+        raise TwtlError(f"signal {name!r} holds {kind}, not real numbers or Booleans")
+    items = values.ravel().tolist()
+    if all(isinstance(item, bool | np.bool_) for item in items):
+        return values.astype(bool)
+    numbers = [_number(item, name, index) for index, item in enumerate(items)]
+    return np.array(numbers).reshape(values.shape)
+
+
+def _number(item: Any, name: str, index: int) -> float:
+    if isinstance(item, bool | np.bool_):
+        return 1.0 if item else -1.0
+    if item is None or type(item).__name__ == "NAType":
+        return np.nan
+    if not isinstance(item, str | bytes):
+        try:
+            return float(item)
+        except (TypeError, ValueError, OverflowError):
+            pass
+    raise TwtlError(f"signal {name!r} holds {item!r:.40} at index {index}, which is not a number")
+
+
+def _names_in(trace: Any) -> list[Any]:
+    if hasattr(trace, "keys"):
+        return list(trace.keys())
+    for attribute in ("column_names", "columns"):
+        if hasattr(trace, attribute):
+            return list(getattr(trace, attribute))
+    if names := getattr(getattr(trace, "dtype", None), "names", None):
+        return list(names)
+    raise TwtlError(
+        "signals come by name, as in {'x': values} or in a data frame, "
+        f"not as {type(trace).__name__}"
+    )
+
+
+def _missing(trace: Trace, name: str) -> TwtlError:
+    known = [str(key) for key in _names_in(trace)]
+    listed = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
+    return TwtlError(
+        f"the formula reads a signal {name!r}, which is missing.{near_miss(name, known)} "
+        f"The signals given are: {listed or 'none'}"
+    )
