@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from twtl._planning.planning import NoPlanError, Plan, plan
     from twtl._planning.system import Run
     from twtl._planning.verification import Verification, verify
+    from twtl._progress.progress import Progress
 
 __all__ = [
     "SEMANTICS",
@@ -41,6 +42,7 @@ __all__ = [
     "MonitorState",
     "NoPlanError",
     "Plan",
+    "Progress",
     "Run",
     "Semantics",
     "Trace",
@@ -70,6 +72,7 @@ _LAZY = {
     "LearnedDeadlines": "_deadlines.learning",
     "NoPlanError": "_planning.planning",
     "Plan": "_planning.planning",
+    "Progress": "_progress.progress",
     "Run": "_planning.system",
     "Verification": "_planning.verification",
     "WindowTiming": "_deadlines.relaxation",

@@ -1,0 +1,1 @@
+"""How far a task has come, for a learner to see."""

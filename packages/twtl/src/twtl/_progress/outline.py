@@ -1,0 +1,142 @@
+"""A formula as the two tables that the progress kernel walks."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from twtl._lengths import NEVER, shortest
+from twtl._printer import show
+from twtl._progress import kernels as k
+from twtl._tree import And, Atom, Concat, Constant, Hold, Named, Node, Not, Or, Semantics, Within
+
+
+class Outline:
+    """Conditions and timed nodes, each after its parts, and what to call the features."""
+
+    def __init__(self, tree: Node, semantics: Semantics, atoms: tuple[Atom, ...]) -> None:
+        self._semantics, self._rows = semantics, {atom: row for row, atom in enumerate(atoms)}
+        self._conditions: list[tuple[int, int, int]] = []
+        self._nodes: list[dict[str, int]] = []
+        self.feature_names = ["clock"]
+        stages = _stages(tree)
+        self.stage_names = tuple(show(stage) for stage in stages)
+        self._stages: dict[int, int] = {}
+        self._timed(tree, stages)
+        self.conditions = np.array(self._conditions, np.int64)
+        self.nodes = np.zeros(len(self._nodes), k.NODE)
+        for index, node in enumerate(self._nodes):
+            for name, value in node.items():
+                self.nodes[name][index] = value
+        self.stages = np.array([self._stages[place] for place in range(len(stages))], np.int64)
+
+    def _condition(self, node: Node, wanted: bool) -> int:
+        """Negations move down to the atoms, so that every part is something to come nearer to."""
+        match node:
+            case Named(_, body):
+                return self._condition(body, wanted)
+            case Not(body):
+                return self._condition(body, not wanted)
+            case And(parts) | Or(parts):
+                kind = k.ALL if isinstance(node, And) == wanted else k.ANY
+                rows = [self._condition(part, wanted) for part in parts]
+                return reduce(partial(self._add_condition, kind), rows)
+            case Constant(value):
+                return self._add_condition(k.CONSTANT, 0, value == wanted)
+            case _:
+                return self._add_condition(k.ATOM, self._rows[node], wanted)  # type: ignore[index]
+
+    def _add_condition(self, kind: int, left: int, right: int) -> int:
+        self._conditions.append((kind, left, right))
+        return len(self._conditions) - 1
+
+    def _timed(self, node: Node, stages: list[Node]) -> int:
+        index = self._build(node, stages)
+        # The same object may stand twice in a sequence, so each use takes the next free place.
+        for place, stage in enumerate(stages):
+            if stage is node and place not in self._stages:
+                self._stages[place] = index
+                break
+        return index
+
+    def _build(self, node: Node, stages: list[Node]) -> int:
+        match node:
+            case _ if node.is_state:
+                return self._hold(0, node)
+            case Named(_, body):
+                return self._timed(body, stages)
+            case Hold(duration, body):
+                return self._hold(duration, body)
+            case Not(body):
+                return self._add(k.NOT, [self._timed(body, [])], length=node.horizon)
+            case Within(body, start, end):
+                # One attempt at each alternative loses none of them.
+                windows = (self._window(part, start, end, stages) for part in _choices(body))
+                return reduce(partial(self._pair, k.OR), windows)
+            case And(parts) | Or(parts):
+                kind = k.AND if isinstance(node, And) else k.OR
+                return reduce(partial(self._pair, kind), (self._timed(p, stages) for p in parts))
+            case Concat((first, *rest)):
+                index = self._timed(first, stages)
+                for part in rest:
+                    if self._semantics == "gapped":
+                        following = self._window(part, 0, NEVER, stages)
+                    else:
+                        following = self._timed(part, stages)
+                    index = self._pair(k.THEN, index, following)
+                return index
+        raise AssertionError(node)
+
+    def _hold(self, duration: int, body: Node) -> int:
+        condition, text = self._condition(body, True), show(Hold(duration, body))
+        index = self._add(k.HOLD, [], length=duration, condition=condition)
+        self._nodes[index]["leader"] = index
+        self.feature_names += [f"{text}: {what}" for what in ("holds", "run", "held")]
+        return index
+
+    def _window(self, body: Node, start: int, end: int, stages: list[Node]) -> int:
+        inner = self._timed(body, stages)
+        self._nodes[inner]["delay"] = start
+        text = f"[{show(body)}]^[{start},{'...' if end == NEVER else end}]"
+        self.feature_names += [f"{text}: {what}" for what in ("elapsed", "met")]
+        early = self._semantics == "eager" or end == NEVER
+        least = shortest(body, self._semantics)
+        return self._add(k.WINDOW, [inner], length=end, least=least, early=early)
+
+    def _pair(self, kind: int, left: int, right: int) -> int:
+        index = self._add(kind, [left, right])
+        if kind == k.THEN:
+            self._nodes[right]["delay"] = NEVER
+            self._nodes[index]["leader"] = self._nodes[left]["leader"]
+        return index
+
+    def _add(self, kind: int, parts: list[int], **fields: int) -> int:
+        index, below = len(self._nodes), [self._nodes[part] for part in parts]
+        for part in below:
+            part["parent"] = index
+        weights = [part["weight"] for part in below] or [1]
+        weight = max(weights) if kind == k.OR else sum(weights)
+        first = below[0]["first"] if below else index
+        self._nodes.append({"kind": kind, "first": first, "weight": weight, "leader": -1, **fields})
+        return index
+
+
+def _choices(node: Node) -> list[Node]:
+    match node:
+        case Named(_, body) if len(found := _choices(body)) > 1:
+            return found
+        case Or(parts) if not node.is_state:
+            return [choice for part in parts for choice in _choices(part)]
+    return [node]
+
+
+def _stages(node: Node) -> list[Node]:
+    """The parts of the formula's longest sequence that must be met, or else the whole formula."""
+    found: list[Node] = []
+    match node:
+        case Concat(parts):
+            return [stage for part in parts for stage in _stages(part)]
+        case Named(_, body) | Within(body):
+            found = _stages(body)
+        case And(parts):
+            found = max(map(_stages, parts), key=len)
+    return found if len(found) > 1 else [node]

@@ -1,0 +1,66 @@
+"""What a learner needs to see of a task."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from twtl._errors import TwtlError
+from twtl._formula import Formula
+from twtl._progress import kernels
+from twtl._progress.outline import Outline
+
+
+class Progress:
+    """How far a task has come in each of n streams: its clock, its stage and its current holds.
+
+    A TWTL reward depends on history, and `features` is the part of it that a policy needs. Each
+    window follows one attempt at its body, and begins another when that fails. This is exact for
+    windows over holds, their alternatives, and any sequence or Boolean combination of such
+    windows. Deeper nesting can overlap attempts that it does not follow, so take verdicts from a
+    monitor.
+
+    The arrays are updated in place.
+    """
+
+    def __init__(self, formula: Formula, streams: int = 1, scales: ArrayLike | None = None) -> None:
+        """`scales` gives a typical margin for each of `formula.predicates`. Only `level` uses it."""
+        self._formula, atoms = formula, len(formula.atoms)
+        self._scales = np.array(np.ones(atoms) if scales is None else scales, np.float64)
+        if self._scales.shape != (atoms,) or not np.all(self._scales > 0):
+            raise TwtlError(f"scales must be {atoms} positive numbers, one for each predicate")
+        outline = Outline(formula.tree, formula.semantics, formula.atoms)
+        self._tables = (outline.conditions, outline.nodes, outline.stages)
+        self._states = np.zeros((streams, len(outline.nodes)), kernels.STATE)
+        self.feature_names = tuple(outline.feature_names)
+        self.stage_names = outline.stage_names
+        """The parts of the task's main sequence, or the whole task if it has none."""
+        self.features = np.zeros((streams, len(self.feature_names)), np.float32)
+        """Numbers from 0 to 1, of shape (streams, len(feature_names))."""
+        self.clock = np.zeros(streams, np.int64)
+        """How many samples each stream has seen."""
+        self.stage = np.zeros(streams, np.int64)
+        """How many stages it has met."""
+        self.level = np.zeros(streams)
+        """From 0 to 1. It rises as a condition comes near, as a hold lasts, and with each stage."""
+        self.margins = np.zeros((atoms, streams))
+        """The predicates' margins at the last sample."""
+        self._outputs = (self.clock, self.stage, self.level, self.features)
+        self.reset()
+
+    def reset(self, mask: ArrayLike | None = None) -> None:
+        """Start these streams again, or all of them."""
+        chosen = np.array(np.ones(len(self.clock)) if mask is None else mask, bool)
+        if chosen.shape != self.clock.shape:
+            raise TwtlError(f"the mask has shape {chosen.shape}, for {len(self.clock)} streams")
+        kernels.restart(self._tables[1], self._states, chosen, *self._outputs)
+
+    def update(self, sample: Any) -> None:
+        """Read the next sample: a mapping from each signal's name to an array of `streams`."""
+        margins, truths = self._formula.atom_values(sample)
+        if len(margins) and margins.shape != self.margins.shape:
+            raise TwtlError(f"the sample has shape {margins.shape[1:]}, for {len(self.clock)} streams")
+        self.margins[:] = margins.reshape(self.margins.shape)
+        read = (self.margins, truths.reshape(self.margins.shape), self._scales)
+        horizon = self._formula.horizon
+        kernels.advance(self._tables, horizon, read, self._states, self._outputs, kernels.KNOBS)
