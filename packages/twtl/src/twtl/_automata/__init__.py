@@ -1,0 +1,1 @@
+"""Deterministic automata of formulas."""

@@ -1,0 +1,54 @@
+"""From a formula's tree to its machine, under each reading and with shifted deadlines."""
+
+from collections.abc import Iterable
+
+from twtl._automata.machines import Clock, Holding, Machine, Parallel, Search, Stages
+from twtl._tree import And, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
+
+
+def machine_of(node: Node, semantics: Semantics) -> Machine:
+    """The machine that is done when `node`, a tree without names, is satisfied."""
+    machine = _build(node, semantics, shift=0, gaps=semantics == "gapped")
+    # Only a gap could run past the horizon, where the verdict stops reading.
+    return Clock(machine, node.horizon + 1, "early") if semantics == "gapped" else machine
+
+
+def shifted_machine(node: Node, shift: int | None) -> Machine:
+    """The eager machine with each deadline outside a negation moved by `shift`. None lifts them."""
+    return _build(node, "eager", shift, gaps=False)
+
+
+def shifts_machine(node: Node, shifts: Iterable[int | None], *, need_all: bool) -> Machine:
+    """The machine of the words that satisfy `node` under all of `shifts`, or under any."""
+    return Parallel([shifted_machine(node, shift) for shift in shifts], need_all=need_all)
+
+
+def loosest_machine(node: Node) -> Machine:
+    """A machine that accepts every word that some shift accepts, and perhaps others."""
+    return _build(node, "eager", shift=None, gaps=True)
+
+
+def _build(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> Machine:
+    if node.is_state:
+        return Holding(node, 1)
+    match node:
+        case Hold(duration, body):
+            return Holding(body, duration + 1)
+        case Not(body):
+            inner = _build(body, semantics, shift=0, gaps=semantics == "gapped")
+            return Clock(inner, body.horizon + 1, "negating")
+        case And(parts) | Or(parts):
+            machines = [_build(part, semantics, shift, gaps) for part in parts]
+            return Parallel(machines, need_all=isinstance(node, And))
+        case Concat(parts):
+            first, *rest = [_build(part, semantics, shift, gaps) for part in parts]
+            return Stages([first, *(map(Search, rest) if gaps else rest)])
+        case Within(body, start, end):
+            window: Machine = Search(_build(body, semantics, shift, gaps))
+            if start:
+                window = Stages([Holding(Constant(True), start), window])
+            if shift is None:
+                return window
+            samples = max(end + shift + 1, 0)
+            return Clock(window, samples, "early" if semantics == "eager" else "closing")
+    raise AssertionError(f"a name is left in {node}")

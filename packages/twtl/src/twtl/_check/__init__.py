@@ -1,0 +1,1 @@
+"""The `twtl check` command, and the tables that it reads."""

@@ -1,0 +1,126 @@
+"""The cells of one column of a text table, as numbers or truth values."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from twtl._errors import TwtlError
+from twtl._trace import Array
+
+Decimal: TypeAlias = Literal[".", ","]
+
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "on"], True)
+_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "off"], False)
+_MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"}
+
+_NUMERAL = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
+# Thousands set off by the other mark, for each decimal mark.
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_value(cell: str) -> bool:
+    """Whether `cell` looks like a number or a truth value."""
+    text = _tidy(cell)
+    return text in _TRUTHS or text.lstrip("+-") in ("nan", "inf") or is_numeral(text)
+
+
+def is_numeral(cell: str) -> bool:
+    """Whether `cell` is written in digits, with either decimal mark."""
+    return _NUMERAL.fullmatch(_tidy(cell)) is not None
+
+
+class Column:
+    """Reads the cells of column `name`, and learns its decimal mark from those that show it.
+
+    `1,234` could be either of two numbers. So could `1.234` where `points_may_group`, as they may
+    in a file with semicolons.
+    """
+
+    def __init__(self, name: str, decimal: Decimal | None, *, points_may_group: bool) -> None:
+        self.name = name
+        self._decimal = decimal
+        self._points_may_group = points_may_group
+        self._boolean: bool | None = None
+
+    def array(self, cells: Sequence[str], lines: Sequence[int]) -> Array:
+        """A whole column. With a value missing, truth values become +1 and -1 beside NaN."""
+        if self._points_may_group:
+            self._decimal = self._decimal or _first_mark(cells)
+        if self._decimal == "." or not (self._decimal or self._points_may_group):
+            with suppress(ValueError):
+                return np.array(cells, dtype=np.float64)
+        self._decimal = self._decimal or _first_mark(cells)
+        known: dict[str, float | bool] = {}
+        for cell, line in zip(cells, lines, strict=True):
+            if cell not in known:
+                known[cell] = self.value(cell, line)
+        if self._boolean and not all(isinstance(value, bool) for value in known.values()):
+            known = {cell: 2.0 * value - 1 for cell, value in known.items()}
+        return np.array([known[cell] for cell in cells])
+
+    def value(self, cell: str, line: int) -> float | bool:
+        """One cell. A missing value is NaN."""
+        text = _tidy(cell)
+        if text in _MISSING or text == "nan":
+            return math.nan
+        value = _TRUTHS[text] if text in _TRUTHS else self._number(text, cell, line)
+        if self._boolean is None:
+            self._boolean = isinstance(value, bool)
+        elif self._boolean != isinstance(value, bool):
+            above = "true and false" if self._boolean else "numbers"
+            raise self._error(cell, line, f"but the cells above it are {above}")
+        return value
+
+    def _number(self, text: str, cell: str, line: int) -> float:
+        self._decimal = self._decimal or _mark(text)
+        if self._decimal is None and ("," in text or ("." in text and self._points_may_group)):
+            if _EITHER_WAY.fullmatch(text):
+                raise self._error(
+                    cell,
+                    line,
+                    "whose mark may be decimal or may set off thousands. Say which with "
+                    "--decimal . or --decimal , (in Python, decimal=)",
+                )
+        elif self._decimal:
+            grouping = "," if self._decimal == "." else "."
+            if _GROUPED[self._decimal].fullmatch(text):
+                text = text.replace(grouping, "")
+            elif grouping in text and is_numeral(text):
+                raise self._error(cell, line, f"but its decimal mark is {self._decimal!r}")
+            text = text.replace(self._decimal, ".")
+        try:
+            return float(text)
+        except ValueError:
+            if text == self.name.casefold():
+                raise self._error(cell, line, "so a second table starts there") from None
+            raise self._error(cell, line, "which is not a number, true or false") from None
+
+    def _error(self, cell: str, line: int, why: str) -> TwtlError:
+        return TwtlError(f"line {line}: column {self.name!r} holds {cell!r:.40}, {why}")
+
+
+def _tidy(cell: str) -> str:
+    return cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def _first_mark(cells: Sequence[str]) -> Decimal | None:
+    return next(filter(None, (_mark(_tidy(c)) for c in cells if "." in c or "," in c)), None)
+
+
+def _mark(text: str) -> Decimal | None:
+    """The decimal mark that `text` proves its column to have."""
+    if _EITHER_WAY.fullmatch(text) or not is_numeral(text):
+        return None
+    if _GROUPED["."].fullmatch(text):
+        return "."
+    if _GROUPED[","].fullmatch(text) or "," in text:
+        return ","
+    return "." if "." in text else None

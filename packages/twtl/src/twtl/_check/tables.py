@@ -1,0 +1,85 @@
+"""One call that reads a trace from a file."""
+
+import os
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twtl._check.cells import Decimal
+from twtl._check.delimited import DelimitedTable, locate
+from twtl._errors import TwtlError
+from twtl._extras import require
+from twtl._trace import Array, read_signal
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    columns: Iterable[str] | None = None,
+    *,
+    decimal: Decimal | None = None,
+) -> dict[str, Array]:
+    """A trace from a `.parquet`, an `.npz`, or a text file such as CSV or TSV.
+
+    Pass `columns=formula.signals` to read only those, in any letter case. By default, every column
+    of numbers or truth values is read. A missing value is NaN. `decimal` settles whether `1,234` is
+    a little over one or over a thousand, where no other cell of its column does.
+    """
+    if decimal not in (None, ".", ","):
+        raise TwtlError(f"decimal is '.' or ',', not {decimal!r}")
+    path = Path(path)
+    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    try:
+        match path.suffix.casefold():
+            case ".parquet" | ".pq":
+                return _read_parquet(path, wanted)
+            case ".npz":
+                return _read_npz(path, wanted)
+            case _:
+                with path.open("rb") as stream:
+                    return DelimitedTable(stream, wanted, decimal).arrays()
+    except OSError as error:
+        raise TwtlError(f"{path}: {error.strerror or error}") from None
+    except TwtlError as error:
+        raise TwtlError(f"{path}: {error}") from None
+
+
+def _read_parquet(path: Path, wanted: Sequence[str] | None) -> dict[str, Array]:
+    arrow, parquet = require("pyarrow"), require("pyarrow.parquet")
+    try:
+        with path.open("rb") as stream:
+            file = parquet.ParquetFile(stream)
+            names = file.schema_arrow.names
+            return _select(names, lambda name: file.read([name])[name].to_numpy(), wanted)
+    except arrow.ArrowException as error:
+        raise TwtlError(f"this is not a Parquet file that can be read: {error}") from None
+
+
+def _read_npz(path: Path, wanted: Sequence[str] | None) -> dict[str, Array]:
+    def array(name: str) -> Any:
+        try:
+            return archive[name]
+        except ValueError as error:
+            raise TwtlError(f"{name!r} is not a plain array, and is not read: {error}") from None
+
+    try:
+        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            return _select(archive.files, array, wanted)
+    except zipfile.BadZipFile as error:
+        raise TwtlError(f"this is not an archive from numpy.savez: {error}") from None
+
+
+def _select(
+    names: Sequence[str], column: Callable[[str], Any], wanted: Sequence[str] | None
+) -> dict[str, Array]:
+    if wanted is not None:
+        places = locate(wanted, names)
+        return {name: read_signal({name: column(names[i])}, name) for name, i in places.items()}
+    arrays = {}
+    for name in names:
+        with suppress(TwtlError):  # text, dates and the like
+            arrays[name] = read_signal({name: column(name)}, name)
+    return arrays

@@ -1,0 +1,1 @@
+"""Deadlines as unknowns: temporal relaxation, and learning from examples."""

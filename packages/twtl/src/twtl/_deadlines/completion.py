@@ -1,0 +1,233 @@
+"""When a formula is first complete, with each deadline known only to lie in an interval.
+
+Relaxation and learning both search over deadlines. This bounds what happens over a whole *box* of
+them at once, and is exact where the box is one point. Arrays have shape (traces, boxes, starts),
+or broadcast to it.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twtl._deadlines.samples import Truths
+from twtl._deadlines.windows import windows
+from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within, atoms
+
+Times: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+NEVER = 2**52
+
+
+class Box(NamedTuple):
+    """The least and greatest deadlines, each of shape (traces or 1, boxes, windows)."""
+
+    low: Times
+    high: Times
+
+
+_NO_BOX = Box(*np.zeros((2, 1, 1, 0), dtype=np.int64))
+
+
+class Bounds(NamedTuple):
+    """If it happens at all, it happens between `first` and `last`. `sure`: it does happen."""
+
+    first: Times
+    last: Times
+    sure: Flags
+
+    @property
+    def possible(self) -> Flags:
+        return self.first < NEVER
+
+    def later(self, steps: int) -> "Bounds":
+        return Bounds(self.first + steps, self.last + steps, self.sure)
+
+
+def at(times: Times) -> Bounds:
+    """The bounds of an event at exactly `times`, which may be `NEVER`."""
+    return Bounds(times, times, times < NEVER)
+
+
+class Completions:
+    """The completion times of `tree` on a batch of traces. A box sets the deadlines of `movable`.
+
+    Past its length a trace is unknown. An unknown sample counts against the formula, or where
+    `hopeful` in its favour.
+    """
+
+    def __init__(
+        self, tree: Node, semantics: Semantics, truths: Truths, movable: Sequence[Within] = ()
+    ) -> None:
+        self._tree, self._semantics, self._truth = tree, semantics, truths
+        self._lengths = truths.lengths
+        self._end = truths.values.shape[-1]
+        # By identity, because equal windows in two places have a deadline each.
+        self._index = {id(window): i for i, window in enumerate(movable)}
+        self._tables: dict[tuple[int, bool], Times] = {}
+        self._soonest_tables: dict[tuple[int, bool], Times] = {}
+        self._movable: dict[int, bool] = {}
+        self._origin = at(np.zeros((1, 1, 1), dtype=np.int64))
+        # The last start stands for every later one: past the end, all samples are alike.
+        self._every_start = at(np.arange(self._end + 1).reshape(1, 1, -1))
+
+    def whole(self, box: Box) -> Bounds:
+        """When the formula is complete, from sample 0. The shape is (traces, boxes)."""
+        done = self._complete(self._tree, self._origin, box, hopeful=False)
+        if self._semantics == "gapped":
+            done = _by(done, *(self.length(self._tree, ends, longest=True) for ends in box))
+        shape = (len(self._lengths), box.low.shape[1], 1)
+        return Bounds(*(np.broadcast_to(array, shape)[..., 0] for array in done))  # type: ignore[arg-type]
+
+    def length(self, node: Node, deadlines: Times, *, longest: bool) -> Times:
+        """The horizon of `node` under `deadlines`, or its least length."""
+        match node:
+            case Within(body, start) if self._semantics == "eager" and not longest:
+                return start + self.length(body, deadlines, longest=False)
+            case Within():
+                return deadlines[..., self._index[id(node)], None]
+            case And(parts) | Or(parts) | Concat(parts):
+                each = [self.length(part, deadlines, longest=longest) for part in parts]
+                if isinstance(node, Concat):
+                    return reduce(np.add, each) + len(parts) - 1
+                return reduce(np.maximum if longest or isinstance(node, And) else np.minimum, each)
+        return np.full((1, 1, 1), node.horizon)
+
+    def timings(self, box: Box) -> Iterator[tuple[Times, Times]]:
+        """For a box of one point: when each window starts, and when its body is first complete."""
+        return self._timings(self._tree, self._origin, box)
+
+    def _timings(self, node: Node, start: Bounds, box: Box) -> Iterator[tuple[Times, Times]]:
+        match node:
+            case Within(body, delay):
+                met = self._search(body, start.later(delay), box, hopeful=False).first
+                yield start.first, met
+                if self._has_windows(body):
+                    each = self._complete(body, self._every_start, box, hopeful=False).first
+                    # Of the attempts that finish first, the latest leaves the most time to spare.
+                    latest = self._end - np.argmax((each == met)[..., ::-1], -1, keepdims=True)
+                    yield from self._timings(body, at(np.where(met < NEVER, latest, NEVER)), box)
+            case And(parts) | Or(parts) | Concat(parts):
+                for part in parts:
+                    yield from self._timings(part, start, box)
+                    if isinstance(node, Concat):
+                        start = self._complete(part, start, box, hopeful=False).later(1)
+
+    def _complete(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
+        """When `node` is complete. `hopeful` is whether unknown samples count in its favour."""
+        if self._has_windows(node):
+            return self._operator(node, start, box, hopeful)
+        table = self.table(node, hopeful)
+        if start is self._every_start:
+            return at(table)
+        exact = start.first == start.last
+        done = self.look_up(table, start.first)
+        if exact.all():
+            return Bounds(done, done, start.sure & (done < NEVER))
+        first = self.look_up(self.soonest_table(node, hopeful), start.first)
+        last = start.last + (NEVER if self._semantics == "gapped" else node.horizon)
+        first = np.where(exact, done, np.where(first <= last, first, NEVER))
+        last = np.where(exact, done, np.minimum(last, NEVER))
+        return Bounds(first, last, start.sure & exact & (done < NEVER))
+
+    def _operator(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
+        match node:
+            case Named(_, body):
+                return self._complete(body, start, box, hopeful)
+            case And(parts) | Or(parts):
+                each = [self._complete(part, start, box, hopeful) for part in parts]
+                return reduce(_both if isinstance(node, And) else _either, each)
+            case Concat(parts):
+                following = self._search if self._semantics == "gapped" else self._complete
+                done = self._complete(parts[0], start, box, hopeful)
+                for part in parts[1:]:
+                    done = following(part, done.later(1), box, hopeful)
+                return done
+            case Within(body, delay, end):
+                index = self._index.get(id(node))
+                low, high = (end if index is None else ends[..., index, None] for ends in box)
+                opens, closes = start.first + low, np.minimum(start.last + high, NEVER)
+                done = _by(self._search(body, start.later(delay), box, hopeful), opens, closes)
+                if self._semantics == "eager":
+                    return done
+                return Bounds(np.minimum(np.maximum(done.first, opens), NEVER), closes, done.sure)
+        raise AssertionError(f"not an operator: {node}")
+
+    def _search(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
+        """When the first attempt at `node` is complete, of those from `start` on."""
+        if self._has_windows(node):
+            each = self._complete(node, self._every_start, box, hopeful)
+            firsts = _least_from_here(each.first)
+            lasts = _least_from_here(np.where(each.sure, each.last, NEVER))
+        else:
+            firsts = lasts = self.soonest_table(node, hopeful)
+        last = self.look_up(lasts, start.last)
+        return Bounds(self.look_up(firsts, start.first), last, start.sure & (last < NEVER))
+
+    def table(self, node: Node, hopeful: bool) -> Times:
+        """When `node`, in which no deadline moves, is complete from every start."""
+        key = id(node), hopeful
+        if key not in self._tables:
+            starts = self._every_start.first
+            if node.is_state or isinstance(node, Hold):
+                breaks = self._next_break(node.body if isinstance(node, Hold) else node, hopeful)
+                ends = starts + node.horizon
+                self._tables[key] = np.where(breaks > ends, ends, NEVER)
+            elif isinstance(node, Not):
+                ends = starts + node.horizon
+                body = self.table(node.body, not hopeful)
+                self._tables[key] = np.where(body > ends, ends, NEVER)
+            else:
+                self._tables[key] = self._operator(node, self._every_start, _NO_BOX, hopeful).first
+        return self._tables[key]
+
+    def soonest_table(self, node: Node, hopeful: bool) -> Times:
+        """The least of `table` from each start on."""
+        key = id(node), hopeful
+        if key not in self._soonest_tables:
+            self._soonest_tables[key] = _least_from_here(self.table(node, hopeful))
+        return self._soonest_tables[key]
+
+    def _next_break(self, state: Node, hopeful: bool) -> Times:
+        """From each start, the first sample at which `state` is false."""
+        starts = self._every_start.first[0]
+        truth = self._truth(state)
+        unknown = hopeful if atoms(state) else truth.all()
+        holds = np.full((len(self._lengths), self._end + 1), unknown)
+        np.copyto(holds[:, :-1], truth, where=starts[:, :-1] < self._lengths[:, None])
+        return _least_from_here(np.where(holds, NEVER, starts))[:, None]
+
+    def look_up(self, table: Times, starts: Times) -> Times:
+        """The entries of `table` for `starts`, which may lie past the end of the traces."""
+        inside = np.minimum(starts, self._end)
+        return np.minimum(np.take_along_axis(table, inside, axis=-1) + (starts - inside), NEVER)
+
+    def _has_windows(self, node: Node) -> bool:
+        if id(node) not in self._movable:
+            self._movable[id(node)] = any(id(window) in self._index for window in windows(node))
+        return self._movable[id(node)]
+
+
+def _least_from_here(times: Times) -> Times:
+    return np.minimum.accumulate(times[..., ::-1], axis=-1)[..., ::-1]
+
+
+def _by(done: Bounds, low: Times, high: Times) -> Bounds:
+    """`done`, if it comes by a deadline that lies between `low` and `high`."""
+    first = np.where(done.first <= high, done.first, NEVER)
+    last = np.where(first < NEVER, np.minimum(done.last, high), NEVER)
+    return Bounds(first, last, done.sure & (done.last <= low))
+
+
+def _both(f: Bounds, g: Bounds) -> Bounds:
+    return Bounds(np.maximum(f.first, g.first), np.maximum(f.last, g.last), f.sure & g.sure)
+
+
+def _either(f: Bounds, g: Bounds) -> Bounds:
+    latest = np.maximum(np.where(f.possible, f.last, -1), np.where(g.possible, g.last, -1))
+    surely_by = np.minimum(np.where(f.sure, f.last, NEVER), np.where(g.sure, g.last, NEVER))
+    first = np.minimum(f.first, g.first)
+    return Bounds(first, np.maximum(first, np.minimum(latest, surely_by)), f.sure | g.sure)

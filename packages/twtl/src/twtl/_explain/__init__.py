@@ -1,0 +1,1 @@
+"""Formulas and verdicts as people read them: mathematics, sentences and plots."""

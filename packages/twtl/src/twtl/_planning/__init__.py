@@ -1,0 +1,1 @@
+"""Planning and verification on labelled transition systems."""
