@@ -46,7 +46,15 @@ Table = NDArray[Any]
 
 
 @kernel
-def restart(nodes: Table, states: Table, mask: Table, clock: Table, stage: Table, level: Table, features: Table) -> None:
+def restart(
+    nodes: Table,
+    states: Table,
+    mask: Table,
+    clock: Table,
+    stage: Table,
+    level: Table,
+    features: Table,
+) -> None:
     """Put the streams in `mask` before their first sample."""
     for stream in range(len(mask)):
         if mask[stream]:
@@ -79,7 +87,15 @@ def advance(
             if kind == ATOM:
                 true[i] = truths[left, stream] == right
                 gap = abs(margins[left, stream]) / scales[left]
-                near[i] = 1 if true[i] else (1 / (1 + knobs[3] * gap + gap) if knobs[4] == 0 else np.exp(-(1 + knobs[3]) * gap))
+                near[i] = (
+                    1
+                    if true[i]
+                    else (
+                        1 / (1 + knobs[3] * gap + gap)
+                        if knobs[4] == 0
+                        else np.exp(-(1 + knobs[3]) * gap)
+                    )
+                )
             elif kind == CONSTANT:
                 true[i], near[i] = right, right
             elif kind == ALL:
@@ -168,14 +184,19 @@ def _join(nodes: Table, state: Table, i: int) -> None:
     own, left, right, kind = state[i], state[before], state[i - 1], nodes[i]["kind"]
     share = nodes[before]["weight"] / nodes[i]["weight"]
     if kind == OR:
-        better = left if (left["status"], left["level"]) > (right["status"], right["level"]) else right
+        better = (
+            left if (left["status"], left["level"]) > (right["status"], right["level"]) else right
+        )
         own["status"], own["level"], own["end"] = better["status"], better["level"], better["end"]
         if left["status"] == right["status"]:
             own["end"] = min(left["end"], right["end"])
     elif kind == AND or left["status"] == MET:
         if kind == THEN and right["start"] != left["end"] + 1:
             _begin(nodes, state, i - 1, left["end"] + 1)
-        own["status"], own["end"] = min(left["status"], right["status"]), max(left["end"], right["end"])
+        own["status"], own["end"] = (
+            min(left["status"], right["status"]),
+            max(left["end"], right["end"]),
+        )
         own["level"] = share * left["level"] + (1 - share) * right["level"]
     else:
         own["status"], own["level"] = left["status"], share * left["level"]

@@ -59,7 +59,9 @@ class Progress:
         """Read the next sample: a mapping from each signal's name to an array of `streams`."""
         margins, truths = self._formula.atom_values(sample)
         if len(margins) and margins.shape != self.margins.shape:
-            raise TwtlError(f"the sample has shape {margins.shape[1:]}, for {len(self.clock)} streams")
+            raise TwtlError(
+                f"the sample has shape {margins.shape[1:]}, for {len(self.clock)} streams"
+            )
         self.margins[:] = margins.reshape(self.margins.shape)
         read = (self.margins, truths.reshape(self.margins.shape), self._scales)
         horizon = self._formula.horizon

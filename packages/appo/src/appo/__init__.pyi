@@ -1,0 +1,16 @@
+from ._agent import Agent as Agent
+from ._agent import load as load
+from ._errors import AppoError as AppoError
+from ._machine import Machine as Machine
+from ._settings import Settings as Settings
+from ._train import Run as Run
+from ._train import train as train
+from .comparison._compare import compare as compare
+from .comparison._results import Comparison as Comparison
+from .environment._problem import State as State
+from .offline._recording import record_demonstrations as record_demonstrations
+from .policy._policy import OfflinePolicy as OfflinePolicy
+from .reward._predictors import Predictor as Predictor
+from .tasks._files import built_in_tasks as built_in_tasks
+from .tasks._files import load_task as load_task
+from .tasks._task import Task as Task

@@ -1,0 +1,124 @@
+"""The learner's settings. The same dataclass is the command line."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, Self
+
+import msgspec
+
+from appo._errors import AppoError, suggest
+
+Method = Literal["appo", "ppo", "shaping", "mixing", "bc-init"]
+
+_SHAPING = {"potential": "mean", "guidance": True}
+_MIXING = {"warm_start": True, "mixture": "gate"}
+_PLAIN = {"warm_start": False, "mixture": "none", "potential": "none", "guidance": False}
+_PARTS: dict[str, dict[str, Any]] = {
+    "ppo": _PLAIN,
+    "bc-init": _PLAIN | {"warm_start": True},
+    "shaping": _PLAIN | _SHAPING,
+    "mixing": _PLAIN | _MIXING,
+    "appo": _SHAPING | _MIXING,
+}
+_COUNTS = ("steps", "envs", "rollout", "minibatch", "epochs", "hidden", "evaluation_episodes")
+_MOST_ROLLOUT_STEPS = 2**24
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to learn. None of it changes what the task is."""
+
+    method: Method = "appo"
+    """Which parts are on: all of them, none, shaping, the mixture, or a start from the clone."""
+    steps: int = 500_000
+    """Environment steps in all, those of the offline policy included."""
+    seed: int = 0
+    """The same seed gives the same run on the CPU."""
+    until_solved: bool = False
+    """Stop early, once 80% of the last 100 episodes have succeeded in three reports running."""
+
+    warm_start: bool | None = None
+    """Start the online policy from the clone. By default the method decides."""
+    mixture: Literal["gate", "scalar", "none"] | None = None
+    """Eq. 16, with alpha a layer over the state or one number. By default the method decides."""
+    potential: Literal["mean", "printed", "none"] | None = None
+    """Shape by predicted mean robustness, or by eq. 14 as printed. By default the method decides."""
+    guidance: bool | None = None
+    """Pay for progress through the task early in the run. By default the method decides."""
+    predictor: Literal["hold-last", "lstm"] = "hold-last"
+    """What completes the word for the potential. The LSTM is trained on the demonstrations."""
+    offline_steps: int = 6144
+    """Steps of the offline policy that are recorded to clone it."""
+
+    envs: int = 32
+    """Environments stepped together."""
+    rollout: int = 64
+    """Steps of each environment between updates."""
+    minibatch: int = 256
+    """Steps in a gradient step."""
+    epochs: int = 4
+    """Passes over each rollout."""
+    learning_rate: float = 1e-3
+    """Adam's rate at the start. It falls linearly to zero."""
+    gamma: float | None = None
+    """The discount. By default it follows from the length of the task."""
+    gae_lambda: float = 0.95
+    """Lambda of eq. 12."""
+    clip: float = 0.2
+    """Epsilon of eq. 11."""
+    entropy: float = 0.0
+    """The weight of the online policy's entropy."""
+    hidden: int = 64
+    """Units in each of the two hidden layers of the actor and of the critic."""
+    evaluation_episodes: int = 200
+    """Fresh episodes behind the figures of summary.json."""
+
+    def __post_init__(self) -> None:
+        for name in (*_COUNTS, "offline_steps", "learning_rate", "clip"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise AppoError(f"{name} must be positive, and is {getattr(self, name)}.")
+        for name in ("seed", "entropy"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise AppoError(f"{name} must be zero or more, and is {getattr(self, name)}.")
+        for name in ("gamma", "gae_lambda"):
+            if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
+                raise AppoError(f"{name} must lie between 0 and 1, and is {value}.")
+        if self.steps < 4 * self.envs:
+            raise AppoError(
+                f"{self.steps} steps are too few for {self.envs} environments: "
+                f"give at least {4 * self.envs} steps, or fewer envs."
+            )
+        if self.envs * self.rollout > _MOST_ROLLOUT_STEPS:
+            raise AppoError(f"envs times rollout must be at most {_MOST_ROLLOUT_STEPS:,}.")
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with these settings changed, after a check of their names and types."""
+        names = [field.name for field in fields(self)]
+        for name in changes:
+            if name not in names:
+                raise AppoError(f"Unknown setting {name!r}. {suggest(name, names)}")
+        if (method := changes.get("method", self.method)) not in _PARTS:
+            raise AppoError(f"Unknown method {method!r}. {suggest(str(method), _PARTS)}")
+        try:
+            return msgspec.convert(asdict(self) | dict(changes), type(self), strict=False)
+        except msgspec.ValidationError as error:
+            raise AppoError(str(error).replace("$.", "")) from None
+
+    def resolved(self, *, horizon: int, has_offline: bool) -> Self:
+        """A copy in which nothing is left for the method or the task to decide."""
+        parts = _PARTS["shaping" if self.method == "appo" and not has_offline else self.method]
+        defaults = parts | {"gamma": min(max(1 - 2 / (horizon + 1), 0.95), 0.999)}
+        done = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        if done.uses_offline and not has_offline:
+            wanted = "The LSTM" if self.predictor == "lstm" else f"The method {self.method!r}"
+            raise AppoError(
+                f"{wanted} needs prior knowledge with these settings, and the task has none. "
+                "Give the task `offline` or `demonstrations`."
+            )
+        return done
+
+    @property
+    def uses_offline(self) -> bool:
+        """Whether any part needs the offline policy or its demonstrations."""
+        return bool(self.warm_start) or self.mixture != "none" or self.predictor == "lstm"

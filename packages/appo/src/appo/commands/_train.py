@@ -1,0 +1,47 @@
+"""The command appo-train."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tyro
+
+from appo._machine import Machine
+from appo._settings import Settings
+from appo.commands._shell import given, parse, refusals
+
+
+@dataclass(frozen=True)
+class Options:
+    """Train a policy for a task with deadlines."""
+
+    task: tyro.conf.Positional[str]
+    """A TOML file, or a built-in task such as lunar-lander, pendulum or inverted-pendulum."""
+    out: Path | None = None
+    """The run's folder, by default runs/TASK-METHOD-SEED. It is never overwritten."""
+    resume: bool = False
+    """Go on from the folder's checkpoint, with its settings. Only --steps may change."""
+    quiet: bool = False
+    """Show no progress bar."""
+    settings: Settings = field(default_factory=Settings)
+    machine: Machine = field(default_factory=Machine)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with refusals("appo-train"):
+        options = parse(Options, "appo-train", arguments)
+        from appo._train import train
+
+        run = train(
+            options.task,
+            out=options.out,
+            resume=options.resume,
+            machine=options.machine,
+            quiet=options.quiet,
+            **given(options.settings, arguments),
+        )
+    summary = run.summary
+    print(
+        f"Success rate {summary['success_rate']:.1%} over {summary['episodes']} fresh episodes, "
+        f"after {summary['steps']:,} steps and {summary['seconds']:.0f} s. See {run.folder}."
+    )

@@ -1,0 +1,1 @@
+"""Environments: their back ends, their spaces and their signals."""

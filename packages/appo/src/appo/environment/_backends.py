@@ -1,0 +1,158 @@
+"""One way to step many environments, over Gymnasium's vector environments and envpool's.
+
+Both would reset a finished environment on its next step, and give a row that is not a transition.
+Here the caller resets each one as soon as it ends, so that row never exists.
+"""
+
+import os
+import warnings
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from appo._arrays import Array, Floats, Mask
+from appo._errors import AppoError, suggest
+from appo._machine import Machine
+from appo.tasks._task import Task, imported
+
+
+class Step(NamedTuple):
+    """What n environments did. After an episode's last step, `observation` is its last one."""
+
+    observation: Any
+    reward: Floats
+    terminated: Mask
+    truncated: Mask
+    info: dict[str, Any]
+
+
+class Backend(Protocol):
+    """Environments that never reset by themselves."""
+
+    def reset(self, mask: Mask) -> Any:
+        """Start new episodes where `mask` is set, and give every environment's observation."""
+
+    def step(self, actions: Array) -> Step: ...
+
+    def close(self) -> None: ...
+
+
+def make_env(task: Task, **options: Any) -> gym.Env[Any, Any]:
+    """One of the task's environments."""
+    options = {**task.env_options, **options}
+    try:
+        if isinstance(task.env, str) and _is_id(task.env):
+            return gym.make(task.env, max_episode_steps=task.episode_steps, **options)
+        env = imported(task.env, "env")(**options)
+    except gym.error.UnregisteredEnv:
+        hint = suggest(str(task.env), gym.registry)
+        raise AppoError(f"Unknown environment {task.env!r}. {hint}") from None
+    except (gym.error.Error, TypeError, ImportError) as error:
+        raise AppoError(f"The environment {task.env!r} can't be made: {error}") from None
+    if not isinstance(env, gym.Env):
+        raise AppoError(f"The task's env gave {type(env).__name__}, and not a gymnasium.Env.")
+    return gym.wrappers.TimeLimit(env, task.episode_steps) if task.episode_steps else env
+
+
+def _is_id(name: str) -> bool:
+    """Gymnasium's own `module:Name-v0` is an id too. An import path has no version."""
+    return not name.startswith("<") and (":" not in name or "-v" in name)
+
+
+def episode_limit(env: gym.Env[Any, Any]) -> int | None:
+    """The most steps that an episode can have, if the environment says."""
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+class GymnasiumBackend:
+    """Any environment, stepped one after another in this process."""
+
+    def __init__(self, make: Callable[[], gym.Env[Any, Any]], count: int, seed: int) -> None:
+        mode = gym.vector.AutoresetMode.DISABLED
+        self._envs = gym.vector.SyncVectorEnv([make] * count, autoreset_mode=mode)
+        self._seed: int | None = seed
+
+    def reset(self, mask: Mask) -> Any:
+        seed, self._seed = self._seed, None
+        return self._envs.reset(seed=seed, options={"reset_mask": mask})[0]
+
+    def step(self, actions: Array) -> Step:
+        return Step(*self._envs.step(actions))
+
+    def close(self) -> None:
+        self._envs.close()
+
+
+class EnvpoolBackend:
+    """envpool's C++ version of a Gymnasium environment."""
+
+    def __init__(self, name: str, count: int, seed: int, limit: int, threads: int) -> None:
+        import envpool
+
+        with warnings.catch_warnings():
+            # It warns about its own spaces, which nothing here reads.
+            warnings.simplefilter("ignore")
+            self._envs = envpool.make_gymnasium(
+                name, num_envs=count, seed=seed, num_threads=threads, max_episode_steps=limit + 1
+            )
+            self._observation: Array = self._envs.reset()[0]
+        self._limit = limit
+
+    def reset(self, mask: Mask) -> Array:
+        self._observation = self._observation.copy()
+        self._observation[mask] = self._envs.reset(mask.nonzero()[0].astype(np.int32))[0]
+        return self._observation
+
+    def step(self, actions: Array) -> Step:
+        self._observation, reward, terminated, _, info = self._envs.step(actions)
+        # At its own limit envpool calls a crash a truncation, so the limit is kept here.
+        truncated = info["elapsed_step"] >= self._limit
+        return Step(self._observation, reward, terminated, truncated, {})
+
+    def close(self) -> None:
+        self._envs.close()
+
+
+# Environments in which envpool matches Gymnasium, and whether a step is slow enough for threads.
+ENVPOOL_TWINS = {
+    "Acrobot-v1": False,
+    "CartPole-v1": False,
+    "MountainCar-v0": False,
+    "MountainCarContinuous-v0": False,
+    "Pendulum-v1": False,
+    "LunarLander-v3": True,
+    "LunarLanderContinuous-v3": True,
+    "HalfCheetah-v5": True,
+    "Hopper-v5": True,
+    "InvertedPendulum-v5": True,
+    "Reacher-v5": True,
+    "Swimmer-v5": True,
+    "Walker2d-v5": True,
+}
+
+
+def make_backend(task: Task, count: int, seed: int, machine: Machine) -> Backend:
+    """`count` of the task's environments, in envpool where that has the same one."""
+    # The two name their options and their infos differently, so those go to Gymnasium.
+    plain = not (task.env_options or task.info or task.signals)
+    name = task.env if isinstance(task.env, str) else ""
+    if machine.backend != "gymnasium" and plain and name in ENVPOOL_TWINS and find_spec("envpool"):
+        limit = task.episode_steps or gym.spec(name).max_episode_steps
+        assert limit is not None
+        threads = min(machine.threads or os.cpu_count() or 1, count // 4)
+        threads = max(threads, 1) if ENVPOOL_TWINS[name] else 1
+        return EnvpoolBackend(name, count, seed, limit, threads)
+    if machine.backend == "envpool":
+        raise AppoError(
+            "envpool can't run this task. It must be installed, the task must have no "
+            f"env_options, info or signals, and its env must be one of {', '.join(ENVPOOL_TWINS)}."
+        )
+    return GymnasiumBackend(lambda: make_env(task), count, seed)

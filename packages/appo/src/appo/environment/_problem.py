@@ -1,0 +1,179 @@
+"""A task checked against its environment, and what a policy sees of the two."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+import twtl
+from appo._arrays import Array, Floats, Ints, Signals
+from appo._errors import AppoError, suggest
+from appo.environment._backends import GymnasiumBackend, episode_limit, make_env
+from appo.environment._spaces import Actions, Observations
+from appo.tasks._task import Task, imported
+
+MOST_SLIDING_HORIZON = 10_000
+
+
+class State(NamedTuple):
+    """What policies and predictors see of n environments."""
+
+    observation: Any
+    """As the environment gave it, with a leading axis of n."""
+    features: Floats
+    """(n, k): the observation's numbers, and then the task's progress."""
+    image: Array
+    """(n, channels, height, width), of size zero if the observation has no image."""
+    stage: Ints
+    """(n,): how many stages of the task have been met."""
+    clock: Ints
+    """(n,): how many samples the current attempt at the task has seen."""
+    steps: Ints
+    """(n,): how many steps the episode has had."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A task with the layout of its environment."""
+
+    task: Task
+    observations: Observations
+    actions: Actions
+    episode_steps: int | None
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        """Check a task against one step of its environment."""
+        task.parse(task.formula)
+        with make_env(task) as env:
+            problem = cls.of_env(task, env.observation_space, env.action_space, episode_limit(env))
+            probe = GymnasiumBackend(lambda: env, 1, seed=0)
+            probe.reset(np.ones(1, bool))
+            step = probe.step(problem.actions.to_env(np.zeros((1, problem.actions.size))))
+        problem.signals(step.observation, step.info, 1)
+        return problem
+
+    @classmethod
+    def of_env(cls, task: Task, observations: Any, actions: Any, limit: int | None) -> Self:
+        """Check a task against an environment's spaces and time limit."""
+        problem = cls(task, Observations.of(observations), Actions.of(actions), limit)
+        problem._check_names()
+        problem._check_time()
+        return problem
+
+    @cached_property
+    def formula(self) -> twtl.Formula:
+        return self.task.parse(self.task.formula)
+
+    @cached_property
+    def absorbing(self) -> twtl.Formula | None:
+        text = self.task.absorbing
+        return None if text is None else self.task.parse(text, "absorbing")
+
+    @cached_property
+    def width(self) -> int:
+        """How many features a state has."""
+        progress = len(twtl.Progress(self.formula).feature_names)
+        return self.observations.width + progress + self.task.delay_env_reward
+
+    @property
+    def reward_horizon(self) -> int:
+        """How many steps may lie between an action and the last reward that it bears on."""
+        return (self.episode_steps if self.task.env_reward else None) or self.formula.horizon
+
+    @cached_property
+    def signal_names(self) -> tuple[str, ...]:
+        """The signals that the task reads."""
+        also = self.absorbing.signals if self.absorbing is not None else ()
+        return tuple(dict.fromkeys((*self.formula.signals, *also)))
+
+    def require_layout(self, other: "Problem") -> None:
+        """Refuse to use what was learned here where observations or actions are laid out otherwise."""
+        for name in ("observations", "actions"):
+            if (own := getattr(self, name)) != (theirs := getattr(other, name)):
+                raise AppoError(f"The run was trained on {own}, and the environment has {theirs}.")
+
+    def signals(self, observation: Any, info: dict[str, Any], count: int) -> Signals:
+        """The task's signals for a batch of `count` steps, each of shape (count,)."""
+        found = {}
+        if self.task.observation:
+            columns = self.observations.columns(observation)
+            found = dict(zip(self.task.observation, columns, strict=True))
+        for name in self.task.info:
+            found[name] = _entry(info, name, count)
+        if self.task.signals is not None:
+            for name, values in self._signal_function(observation, info).items():
+                found[name] = _numbers(values, f"The signal {name!r}", count)
+        try:
+            return {name: found[name] for name in self.signal_names}
+        except KeyError as error:
+            raise self._unknown(error.args[0], list(found)) from None
+
+    @cached_property
+    def _signal_function(self) -> Any:
+        assert self.task.signals is not None
+        return imported(self.task.signals, "signals")
+
+    def _unknown(self, name: str, known: list[str]) -> AppoError:
+        if not known:
+            hint = "Name the observation's numbers with `observation`, or give `info` or `signals`."
+        else:
+            hint = suggest(name, [*known, *self.task.predicates])
+        return AppoError(f"The task reads the unknown signal {name!r}. {hint}")
+
+    def _check_names(self) -> None:
+        task = self.task
+        if task.observation and len(task.observation) != self.observations.size:
+            raise AppoError(
+                f"The task's observation has {len(task.observation)} names, and the environment's "
+                f"observation has {self.observations.size} numbers. Give one name for each."
+            )
+        for name, count in Counter((*task.observation, *task.info, *task.predicates)).items():
+            if count > 1 and name != "_":
+                raise AppoError(
+                    f"The name {name!r} stands twice in the task's observation, info and predicates."
+                )
+        known = [*task.observation, *task.info]
+        for name in self.signal_names:
+            if task.signals is None and name not in known:
+                raise self._unknown(name, known)
+
+    def _check_time(self) -> None:
+        samples = self.formula.horizon + 1
+        if self.episode_steps is not None and samples > self.episode_steps:
+            raise AppoError(
+                f"The task can't settle within an episode: its horizon of {samples - 1} takes "
+                f"{samples} steps, and an episode has {self.episode_steps}. Shorten the windows, "
+                f"or set episode_steps = {samples}."
+            )
+        if self.episode_steps is None and not self.task.ends_when_settled:
+            raise AppoError(
+                "This task goes on until the episode ends, and its environment has no time limit. "
+                "Set episode_steps."
+            )
+        if self.task.mode == "sliding" and self.formula.horizon > MOST_SLIDING_HORIZON:
+            raise AppoError(f"A sliding task's horizon must be at most {MOST_SLIDING_HORIZON:,}.")
+        if self.absorbing is not None and self.absorbing.horizon:
+            raise AppoError("The task's absorbing must be about one sample: no hold or window.")
+
+
+def _entry(info: dict[str, Any], name: str, count: int) -> Array:
+    if name not in info:
+        hint = suggest(name, [key for key in info if not key.startswith("_")])
+        raise AppoError(f"The environment's info has no entry {name!r}. {hint}")
+    # Gymnasium fills in zeros for the environments that gave no such entry.
+    if not np.all(info.get(f"_{name}", True)):
+        raise AppoError(f"The environment's info lacks {name!r} on some steps. Give it on each.")
+    return _numbers(info[name], f"The info entry {name!r}", count)
+
+
+def _numbers(values: Any, what: str, count: int) -> Array:
+    array = np.asarray(values)
+    if array.size != count or array.dtype.kind not in "biuf":
+        raise AppoError(
+            f"{what} must be one number for each of {count} environments, "
+            f"and is {array.dtype} of shape {array.shape}."
+        )
+    return array.reshape(count)

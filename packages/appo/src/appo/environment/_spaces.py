@@ -1,0 +1,233 @@
+"""Observations and actions, between an environment's own form and the networks' arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from appo._arrays import Array, Floats, Ints
+from appo._errors import AppoError
+
+_SMALLEST_IMAGE = 16
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array of an observation."""
+
+    path: tuple[str | int, ...]
+    """The keys that lead to it, in a Dict or Tuple observation."""
+    shape: tuple[int, ...]
+    choices: tuple[int, ...] = ()
+    """For discrete entries, how many values each can take."""
+    start: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    def of(self, observation: Any) -> Array:
+        """This part of a batch of observations."""
+        for key in self.path:
+            observation = observation[key]
+        return np.asarray(observation)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The layout of an observation space: numbers, and at most one image."""
+
+    parts: tuple[Part, ...]
+    image: Part | None
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> Self:
+        leaves = list(_leaves(space, ()))
+        images = [part for part, is_image in leaves if is_image]
+        if len(images) > 1:
+            raise AppoError("The observation has several images. Stack them into one.")
+        parts = tuple(part for part, is_image in leaves if not is_image)
+        return cls(parts, images[0] if images else None)
+
+    @property
+    def size(self) -> int:
+        """How many numbers the flattened observation has, which is how many names it needs."""
+        return sum(part.size for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        """How many inputs they make, with discrete ones coded one-hot."""
+        return sum(sum(part.choices) or part.size for part in self.parts)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Channels, height and width, all zero if there is no image."""
+        if self.image is None:
+            return (0, 0, 0)
+        return self._channels_first(np.empty((0, *self.image.shape))).shape[1:]
+
+    @property
+    def arrays(self) -> tuple[Part, ...]:
+        """Every part, the image included."""
+        return (*self.parts, self.image) if self.image else self.parts
+
+    def assemble(self, arrays: list[Array]) -> Any:
+        """A batch of observations, from one array for each of `arrays`."""
+        root: dict[str | int, Any] = {}
+        for part, array in zip(self.arrays, arrays, strict=True):
+            *branches, leaf = ("", *part.path)
+            reduce(lambda node, key: node.setdefault(key, {}), branches, root)[leaf] = array
+        return root[""]
+
+    def columns(self, observation: Any) -> list[Array]:
+        """The numbers of a batch of n observations, each of shape (n,)."""
+        blocks = (part.of(observation).reshape(-1, part.size) for part in self.parts)
+        return [column for block in blocks for column in block.T]
+
+    def inputs(self, observation: Any) -> list[Array]:
+        """Blocks of shape (n, k), of `width` columns in all."""
+        blocks = []
+        for part in self.parts:
+            values = part.of(observation)
+            values = values.reshape(len(values), -1)
+            if not part.choices:
+                blocks.append(values)
+            for column, (count, start) in enumerate(zip(part.choices, part.start, strict=True)):
+                blocks.append(values[:, column, None] == np.arange(start, start + count))
+        return blocks
+
+    def pixels(self, observation: Any, count: int) -> Array:
+        """The images of a batch, of shape (count, *image_shape)."""
+        if self.image is None:
+            return np.empty((count, 0, 0, 0), np.uint8)
+        return np.array(self._channels_first(self.image.of(observation)), np.uint8, order="C")
+
+    @staticmethod
+    def _channels_first(images: Array) -> Array:
+        if images.ndim == 3:
+            return images[:, None]
+        return images.transpose(0, 3, 1, 2) if images.shape[3] < images.shape[1] else images
+
+
+def _leaves(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[tuple[Part, bool]]:
+    match space:
+        case spaces.Dict():
+            for key, child in space.items():
+                yield from _leaves(child, (*path, key))
+        case spaces.Tuple():
+            for index, child in enumerate(space):
+                yield from _leaves(child, (*path, index))
+        case spaces.Discrete() | spaces.MultiDiscrete():
+            yield Part(path, space.shape or (), *_choices(space)), False
+        case spaces.Box() | spaces.MultiBinary():
+            sides = sorted(space.shape)[-2:]
+            is_image = space.dtype == np.uint8 and len(space.shape) in (2, 3)
+            yield Part(path, space.shape), is_image and min(sides) >= _SMALLEST_IMAGE
+        case _:
+            raise AppoError(
+                f"Observations of the kind {space} are not supported. "
+                "Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+            )
+
+
+def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return tuple(np.ravel(counts).tolist()), tuple(np.ravel(space.start).tolist())
+
+
+class ActionError(AppoError):
+    """An action that the environment does not have."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+@dataclass(frozen=True)
+class Actions:
+    """The layout of an action space.
+
+    Inside appo an action is a row of floats: indices from 0 if it is discrete, and otherwise
+    numbers in which -1 and 1 stand for the bounds.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str
+    choices: tuple[int, ...]
+    """How many values each discrete entry can take. Empty if actions are continuous."""
+    offset: tuple[float, ...]
+    scale: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> Self:
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            choices, start = _choices(space)
+            offset, scale = np.array(start, float), np.ones(len(start))
+            low, high = offset, offset + choices - 1
+        elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+            choices = ()
+            low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+            # Limits as wide as these stand for "unbounded", and are no guide to a good scale.
+            bounded = (high < low + 1e6) & (high > low)
+            scale = np.where(bounded, high - low, 2) / 2
+            offset = np.where(bounded, low + scale, np.clip(0, low, high))
+            low, high = np.nan_to_num(low), np.nan_to_num(high)
+        else:
+            raise AppoError(
+                f"Actions of the kind {space} are not supported. "
+                "Use a Box of floats, Discrete or MultiDiscrete."
+            )
+        numbers = (tuple(values.tolist()) for values in (offset, scale, low, high))
+        return cls(space.shape or (), str(space.dtype), choices, *numbers)
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    @property
+    def width(self) -> int:
+        """How many numbers describe a distribution: logits, or means and then log deviations."""
+        return sum(self.choices) or 2 * self.size
+
+    @cached_property
+    def groups(self) -> Ints:
+        """`choices` as the kernels take it."""
+        return np.array(self.choices, np.int64)
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        return np.array([self.offset, self.scale, self.low, self.high])
+
+    def to_env(self, rows: Floats) -> Array:
+        """Rows of shape (n, size) as a batch of the environment's actions."""
+        offset, scale, low, high = self._numbers
+        values = np.minimum(np.maximum(rows * scale + offset, low), high)
+        return values.astype(self.dtype).reshape(len(rows), *self.shape)
+
+    def from_env(self, actions: Any, count: int) -> Floats:
+        """A batch of `count` actions as rows. Continuous ones are clipped to the bounds."""
+        values = np.asarray(actions)
+        fits = values.shape[:1] == (count,) and values.size == count * self.size
+        if not fits or values.dtype.kind not in "biuf":
+            raise AppoError(
+                f"the actions are {values.dtype} of shape {values.shape}, "
+                f"where the environment takes numbers of shape {(count, *self.shape)}"
+            )
+        offset, scale, low, high = self._numbers
+        values = values.reshape(count, self.size).astype(float)
+        allowed = np.clip(values.round() if self.choices else values, low, high)
+        wrong = values != allowed if self.choices else ~np.isfinite(values)
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            wanted = f"a whole number from {low[column]:g} to {high[column]:g}"
+            raise ActionError(
+                f"the action holds {values[row, column]:g}, where the environment takes "
+                + (wanted if self.choices else "a finite number"),
+                row,
+            )
+        return np.asarray((allowed - offset) / scale, np.float32)

@@ -1,0 +1,42 @@
+"""The PPO update of eq. 10-11."""
+
+import numpy as np
+import torch
+
+from appo._settings import Settings
+from appo.learning._rollout import Rollout
+from appo.policy._kernels import clipped_loss
+from appo.policy._optimiser import Optimiser
+from appo.policy._policy import Policy
+
+FIGURES = ("value_loss", "entropy", "kl", "clipped")
+
+
+def update(
+    policy: Policy,
+    optimiser: Optimiser,
+    rollout: Rollout,
+    settings: Settings,
+    rate: float,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """Improve the policy on one rollout, and give the means of `FIGURES`."""
+    count = len(rollout.actions)
+    # Over the whole rollout, so that a minibatch of one step is no special case.
+    advantages = rollout.advantages - rollout.advantages.mean()
+    advantages = (advantages / (advantages.std() + 1e-8)).astype(np.float32)
+    targets = policy.rescale_critic(rollout.returns)
+    steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
+    weights = (float(settings.clip), float(settings.entropy))
+    figures = np.zeros(len(FIGURES))
+    for _ in range(settings.epochs):
+        for picks in np.array_split(rng.permutation(count), -(-count // settings.minibatch)):
+            outputs = policy.forward(rollout.inputs[picks], rollout.image[picks])
+            gradient = clipped_loss(
+                outputs.detach().numpy(), picks, steps, policy.actions.groups, *weights, figures
+            )
+            torch.autograd.backward(outputs, torch.from_numpy(gradient))
+            if settings.mixture == "scalar":
+                policy.network.blind_gate()
+            optimiser.step(rate)
+    return dict(zip(FIGURES, (figures / (count * settings.epochs)).tolist(), strict=True))

@@ -1,0 +1,60 @@
+"""A learner as a checkpoint, and back."""
+
+import numpy as np
+
+from appo._machine import Machine
+from appo._settings import Settings
+from appo.environment._problem import Problem
+from appo.learning._learner import Learner
+from appo.offline._actors import resolve_offline
+from appo.offline._prior import Prior
+from appo.policy._policy import Policy
+from appo.reward._lstm import LstmPredictor
+from appo.reward._referee import Episode
+from appo.runs._checkpoint import Checkpoint, Header
+
+
+def to_checkpoint(learner: Learner, seconds: float, progress_bytes: int) -> Checkpoint:
+    problem, prior = learner.problem, learner.prior
+    groups = {
+        "policy": learner.policy.arrays(),
+        "optimiser": learner.optimiser.arrays(),
+        "run": {"scales": prior.scales, "recent": np.array(learner.recent)},
+    }
+    if isinstance(learner.policy.offline, Policy):
+        groups["clone"] = learner.policy.offline.arrays()
+    if prior.predictor is not None:
+        groups["predictor"] = prior.predictor.arrays()
+    header = Header(
+        task=problem.task.describe(),
+        observations=problem.observations,
+        actions=problem.actions,
+        episode_steps=problem.episode_steps,
+        settings=learner.settings,
+        steps=learner.steps,
+        streak=learner.streak,
+        seconds=seconds,
+        progress_bytes=progress_bytes,
+        report=prior.report,
+    )
+    return Checkpoint(header, groups)
+
+
+def from_checkpoint(
+    checkpoint: Checkpoint, problem: Problem, settings: Settings, machine: Machine
+) -> Learner:
+    header, groups = checkpoint.header, checkpoint.groups
+    header.problem.require_layout(problem)
+    prior = Prior(groups["run"]["scales"], report=header.report)
+    if "clone" in groups:
+        prior.offline = checkpoint.policy("clone", problem, machine.device)
+    elif settings.mixture != "none":
+        prior.offline = resolve_offline(problem.task.offline)
+    if "predictor" in groups:
+        prior.predictor = LstmPredictor(problem, settings.seed)
+        prior.predictor.load(groups["predictor"])
+    policy = checkpoint.policy("policy", problem, machine.device)
+    learner = Learner(problem, settings, machine, prior, policy, header.steps, streak=header.streak)
+    learner.optimiser.load(groups["optimiser"])
+    learner.recent.extend(Episode(*row) for row in groups["run"]["recent"].tolist())
+    return learner

@@ -1,0 +1,1 @@
+"""Prior knowledge: scripts, demonstrations and behaviour cloning."""

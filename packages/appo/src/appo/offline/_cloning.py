@@ -1,0 +1,64 @@
+"""Behaviour cloning."""
+
+import math
+
+import numpy as np
+import torch
+
+from appo._arrays import Floats, Ints
+from appo.offline._demonstrations import Experience
+from appo.policy._kernels import log_density
+from appo.policy._optimiser import Optimiser
+from appo.policy._policy import Policy, draw
+
+_UPDATES, _PASSES, _MINIBATCH, _RATE, _CHECKS = 800, 8, 256, 5e-3, 10
+_MOST_HELD_OUT = 8192
+_ACTION_NOISE = 0.05
+"""Blurs continuous actions, because a script's have no spread for a Gaussian to fit."""
+
+
+def split(episode: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The rows to fit, and about a tenth to hold out: whole episodes, if there are several."""
+    episodes, rows = np.unique(episode), np.arange(len(episode))
+    if len(episodes) == 1:
+        cut = max(len(rows) * 9 // 10, 1)
+        return rows[:cut], rows[min(cut, len(rows) - 1) :]
+    held = np.isin(episode, rng.choice(episodes, max(len(episodes) // 10, 1), replace=False))
+    return rows[~held], rng.permutation(rows[held])[:_MOST_HELD_OUT]
+
+
+def fit_clone(policy: Policy, experience: Experience, rng: np.random.Generator) -> float:
+    """Fit a fresh policy to the demonstrated actions, and give its held-out error.
+
+    That is the share of actions that differ if they are discrete, and otherwise the root mean
+    square error, where the bounds are -1 and 1.
+    """
+    policy.normaliser.observe(experience.features)
+    inputs, layout = policy.normaliser(experience.features), policy.actions
+    fitted, held = split(experience.episode, rng)
+    optimiser = Optimiser(policy.network)
+    updates = max(_UPDATES, _PASSES * len(fitted) // _MINIBATCH)
+
+    def likelihood(rows: Floats, picks: Ints) -> tuple[Floats, Floats]:
+        actions = experience.actions[picks]
+        if not layout.choices:
+            actions = actions + _ACTION_NOISE * rng.standard_normal(actions.shape, np.float32)
+        return log_density(rows, np.empty((len(picks), 0), np.float32), actions, layout.groups)
+
+    best, best_score = policy.arrays(), -math.inf
+    for update in range(updates):
+        picks = fitted[rng.integers(len(fitted), size=_MINIBATCH)]
+        outputs = policy.forward(inputs[picks], experience.image[picks])
+        gradient = np.zeros(outputs.shape, np.float32)
+        gradient[0] = likelihood(outputs.detach().numpy()[0], picks)[1] / -_MINIBATCH
+        torch.autograd.backward(outputs, torch.from_numpy(gradient))
+        optimiser.step(_RATE * (1 - update / updates))
+        if (updates - 1 - update) % (updates // _CHECKS) == 0:
+            rows = policy.outputs(inputs[held], experience.image[held])[0]
+            if (score := float(likelihood(rows, held)[0].mean())) > best_score:
+                best, best_score = policy.arrays(), score
+    policy.load(best)
+
+    rows = policy.outputs(inputs[held], experience.image[held])[0]
+    gap = draw(rows, np.empty((len(held), 0), np.float32), layout, None) - experience.actions[held]
+    return float(gap.any(axis=1).mean() if layout.choices else np.sqrt(np.mean(gap**2)))

@@ -1,0 +1,50 @@
+"""Recording a policy to a file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from appo._errors import AppoError
+from appo._machine import Machine
+from appo.environment._arena import Arena
+from appo.environment._problem import Problem
+from appo.learning._evaluation import outcomes
+from appo.offline._actors import as_actor, resolve_offline
+from appo.offline._datasets import write_demonstrations
+from appo.offline._demonstrations import record, replay
+from appo.tasks._files import load_task
+from appo.tasks._task import Task
+
+_MOST_ENVS = 32
+
+
+def record_demonstrations(
+    task: str | Path | Task,
+    out: str | Path,
+    policy: Any = None,
+    *,
+    episodes: int = 50,
+    greedy: bool = False,
+    seed: int = 0,
+    machine: Machine | None = None,
+) -> dict[str, float]:
+    """Write whole episodes of a policy to a new NPZ file, and give their true figures.
+
+    `policy` is anything that a task's `offline` may be, and by default that.
+    """
+    task, out = load_task(task), Path(out)
+    if out.exists():
+        raise AppoError(f"{out} exists, and is never overwritten.")
+    if not out.parent.is_dir():
+        raise AppoError(f"There is no folder {out.parent} to write {out.name} to.")
+    if (policy := task.offline if policy is None else policy) is None:
+        raise AppoError("The task has no offline policy, so give a policy to record.")
+    if episodes < 1 or seed < 0:
+        raise AppoError("There must be at least one episode, and the seed must be zero or more.")
+    problem, rng = Problem.of(task), np.random.default_rng(seed)
+    actor = as_actor(resolve_offline(policy), problem, None if greedy else rng)
+    with Arena.open(problem, min(episodes, _MOST_ENVS), rng, machine or Machine()) as arena:
+        demonstrations = record(arena, actor, episodes=episodes)
+    write_demonstrations(out, demonstrations, problem)
+    return outcomes(replay(problem, demonstrations).finished)

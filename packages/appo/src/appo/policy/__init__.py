@@ -1,0 +1,1 @@
+"""The networks, and the mixture of an offline and an online policy."""

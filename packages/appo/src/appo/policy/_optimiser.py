@@ -1,0 +1,60 @@
+"""Adam with a limit on the gradient's norm."""
+
+import torch
+from torch import nn
+from torch.optim.adam import adam
+
+from appo._arrays import Array
+
+MOST_NORM = 0.5
+
+
+class Optimiser:
+    """Torch's fused Adam, on one flat vector that the module's parameters become views of.
+
+    `torch.optim.Adam` takes longer to go through a small network's tensors than the step itself
+    does, and seconds to import the compiler.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        parameters = list(module.parameters())
+        self._values = nn.utils.parameters_to_vector(parameters).detach()
+        self._gradient = torch.zeros_like(self._values)
+        sizes = [parameter.numel() for parameter in parameters]
+        views = zip(parameters, self._values.split(sizes), self._gradient.split(sizes), strict=True)
+        for parameter, values, gradient in views:
+            parameter.data, parameter.grad = values.view_as(parameter), gradient.view_as(parameter)
+        self._state = {
+            "mean": torch.zeros_like(self._values),
+            "square": torch.zeros_like(self._values),
+            "steps": self._values.new_zeros(()),
+        }
+
+    def step(self, rate: float) -> None:
+        """Follow the gradient that has been accumulated, and clear it."""
+        state = self._state
+        adam(
+            [self._values],
+            [self._gradient],
+            [state["mean"]],
+            [state["square"]],
+            [],
+            [state["steps"]],
+            fused=True,
+            grad_scale=self._gradient.norm().div_(MOST_NORM).clamp_(min=1),
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=0,
+            eps=1e-5,
+            maximize=False,
+        )
+        self._gradient.zero_()
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self._state.items()}
+
+    def load(self, arrays: dict[str, Array]) -> None:
+        for name, tensor in self._state.items():
+            tensor.copy_(torch.tensor(arrays[name]).view_as(tensor))

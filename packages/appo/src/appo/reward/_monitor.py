@@ -1,0 +1,123 @@
+"""The task reward of eq. 8, paid when a verdict settles."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import twtl
+from appo._arrays import Floats, Ints, Mask, Signals
+from appo._errors import AppoError
+from appo.environment._problem import Problem, State
+
+
+class Judgement(NamedTuple):
+    """What one sample meant for the task, in each of n environments."""
+
+    satisfied: Ints
+    """How many attempts it settled as true. This is the task reward."""
+    violated: Ints
+    """How many it settled as false, or cut off by ending the episode."""
+    closed: Mask
+    """Where the attempt that the progress follows has just ended."""
+    won: Mask
+    """Where that attempt ended well."""
+
+
+class TaskMonitor:
+    """Follows the task in n environments: its verdicts, and its progress for a policy to see."""
+
+    def __init__(self, problem: Problem, count: int, scales: Floats | None = None) -> None:
+        self.problem = problem
+        self.progress = twtl.Progress(problem.formula, count, scales)
+        self.steps = np.zeros(count, np.int64)
+        """How many samples each episode has had."""
+        self._count = count
+        self._attempt = _Attempts(problem.formula, count)
+        self._windows = None
+        if problem.task.mode == "sliding":
+            self._windows = _Attempts(problem.formula, count * (problem.formula.horizon + 1))
+
+    def reset(self, mask: Mask) -> None:
+        """Start new episodes."""
+        self.steps[mask] = 0
+        self.restart(mask)
+        if self._windows is not None:
+            self._windows.open.reshape(self._count, -1)[mask] = False
+
+    def update(self, signals: Signals, terminated: Mask) -> Judgement:
+        """Read the next sample."""
+        try:
+            self.progress.update(signals)
+            resting = self._resting(signals, terminated)
+        except twtl.TwtlError as error:
+            raise AppoError(f"The environment gave a sample that can't be read: {error}") from None
+        won, lost = self._attempt.update(signals, terminated, resting)
+        satisfied, violated = won.astype(np.int64), lost.astype(np.int64)
+        if self._windows is not None:
+            satisfied, violated = self._slide(self._windows, signals, terminated, resting)
+        self.steps += 1
+        return Judgement(satisfied, violated, won | lost, won)
+
+    def restart(self, mask: Mask) -> None:
+        """Begin a new attempt within the same episode."""
+        self._attempt.start(mask)
+        self.progress.reset(mask)
+
+    @property
+    def open(self) -> Mask:
+        """Where the attempt that the progress follows is undecided."""
+        return self._attempt.open
+
+    def state(self, observation: Any) -> State:
+        """What a policy sees, given the environments' latest observations."""
+        problem, progress = self.problem, self.progress
+        blocks = [*problem.observations.inputs(observation), progress.features]
+        if problem.task.delay_env_reward:
+            # The payment comes with the time limit, so the episode's own clock is state too.
+            assert problem.episode_steps is not None
+            blocks.append(self.steps[:, None] / problem.episode_steps)
+        features = np.concatenate(blocks, axis=1, dtype=np.float32)
+        image = problem.observations.pixels(observation, self._count)
+        counters = (progress.stage.copy(), progress.clock.copy(), self.steps.copy())
+        return State(observation, features, image, *counters)
+
+    def _resting(self, signals: Signals, terminated: Mask) -> Mask | None:
+        if self.problem.absorbing is None or not terminated.any():
+            return None
+        last = {name: values[:, None] for name, values in signals.items()}
+        return np.asarray(terminated & self.problem.absorbing.satisfied(last))
+
+    def _slide(
+        self, windows: "_Attempts", signals: Signals, terminated: Mask, resting: Mask | None
+    ) -> tuple[Ints, Ints]:
+        """Open a window at this sample, in the slot of one that has passed its horizon."""
+        slots = self.problem.formula.horizon + 1
+        windows.start((np.arange(slots) == self.steps[:, None] % slots).ravel())
+        won, lost = windows.update(
+            {name: values.repeat(slots) for name, values in signals.items()},
+            terminated.repeat(slots),
+            None if resting is None else resting.repeat(slots),
+        )
+        return won.reshape(-1, slots).sum(axis=1), lost.reshape(-1, slots).sum(axis=1)
+
+
+class _Attempts:
+    """Runs of a formula, each of which is settled once."""
+
+    def __init__(self, formula: twtl.Formula, count: int) -> None:
+        self._monitor = formula.monitor(streams=count)
+        self.open = np.zeros(count, bool)
+
+    def start(self, mask: Mask) -> None:
+        self._monitor.reset(mask)
+        self.open |= mask
+
+    def update(self, signals: Signals, terminated: Mask, resting: Mask | None) -> tuple[Mask, Mask]:
+        """Which open runs this sample wins, and which it loses."""
+        verdict = self._monitor.update(signals).verdict
+        if resting is not None and (undecided := resting & (verdict == 0)).any():
+            verdict = self._monitor.finish(signals, where=undecided).verdict
+        won = self.open & (verdict > 0)
+        lost = self.open & ~won & (terminated | (verdict < 0))
+        self.open ^= won | lost
+        return won, lost

@@ -1,0 +1,34 @@
+"""The predictor of eq. 13. What it says is only ever used for shaping."""
+
+from typing import Protocol
+
+from appo._arrays import Mask, Signals
+from appo.environment._problem import State
+
+
+class Predictor(Protocol):
+    """Foresees the task's signals in n environments."""
+
+    stride: int
+    """How many steps each predicted value stands for."""
+
+    def predict(self, state: State, signals: Signals) -> Signals | None:
+        """The signals after this step, each of shape (n, k), or None if they will stay as they are.
+
+        It is called once a step. The last value is taken to hold up to the horizon.
+        """
+
+    def reset(self, mask: Mask) -> None:
+        """Forget the episodes that have ended."""
+
+
+class HoldLast:
+    """Predicts that nothing will change, and so needs no data."""
+
+    stride = 1
+
+    def predict(self, state: State, signals: Signals) -> None:
+        return None
+
+    def reset(self, mask: Mask) -> None:
+        """There is nothing to forget."""

@@ -1,0 +1,118 @@
+"""From what environments did to what a learner is told. Trainer and wrappers both use this."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from appo._arrays import Floats, Mask, Signals
+from appo._errors import AppoError
+from appo.environment._backends import Step
+from appo.environment._problem import Problem, State
+from appo.reward._monitor import TaskMonitor
+from appo.reward._shaping import Shaper, Shaping
+
+
+class Episode(NamedTuple):
+    """The true figures of a finished episode."""
+
+    env: int
+    success: float
+    """The share of its attempts that were satisfied: 0 or 1 for a task that runs once."""
+    total: float
+    """Its return: the task reward and the weighted environment's reward, with no shaping."""
+    env_return: float
+    steps: int
+    stage: int
+    """How many stages its last attempt had met."""
+
+
+class Ruling(NamedTuple):
+    """One step of n environments, as the task sees it."""
+
+    state: State
+    """After the step. Where the episode has ended, its last state."""
+    signals: Signals
+    reward: Floats
+    """The true reward."""
+    shaping: Floats
+    terminated: Mask
+    """Nothing can follow, so there is no value to bootstrap from."""
+    truncated: Mask
+    """A time limit cut the episode short. Never set together with `terminated`."""
+    episodes: list[Episode]
+
+
+class Referee:
+    """Scores the steps of n environments against the task."""
+
+    def __init__(self, problem: Problem, count: int, shaping: Shaping | None = None) -> None:
+        self.problem = problem
+        self.monitor = TaskMonitor(problem, count, shaping and shaping.scales)
+        self.shaper = shaping and Shaper(shaping, self.monitor)
+        self._tally = np.zeros((3, count))
+        self._no_shaping = np.zeros(count)
+
+    def reset(self, mask: Mask, observation: Any) -> State:
+        """Start new episodes where `mask` is set, and give the state of all n."""
+        self._tally[:, mask] = 0
+        self.monitor.reset(mask)
+        if self.shaper:
+            self.shaper.reset(mask)
+        return self._state(observation)
+
+    def rule(self, step: Step) -> Ruling:
+        """Score a step. Reset the episodes that it ends before the next one."""
+        task, monitor = self.problem.task, self.monitor
+        signals = self.problem.signals(step.observation, step.info, len(step.reward))
+        judgement = monitor.update(signals, step.terminated)
+        state = self._state(step.observation)
+        satisfied, violated, env_return = self._tally
+        satisfied += judgement.satisfied
+        violated += judgement.violated
+        env_return += step.reward
+
+        terminated = step.terminated
+        if task.ends_when_settled:
+            terminated = terminated | judgement.closed
+        elif task.delay_env_reward:
+            terminated = terminated | step.truncated
+        ended = terminated | step.truncated
+        reward = judgement.satisfied.astype(float)
+        if task.env_reward:
+            _require_finite(step.reward, "reward")
+            reward += task.env_reward * (
+                env_return * ended if task.delay_env_reward else step.reward
+            )
+        shaping = self._no_shaping
+        if self.shaper:
+            shaping = self.shaper.reward(state, signals, judgement, step.terminated, terminated)
+
+        episodes = [self._episode(env, state) for env in ended.nonzero()[0].tolist()]
+        if task.mode != "once" and judgement.closed.any():
+            monitor.restart(judgement.closed)
+            state = monitor.state(step.observation)
+        return Ruling(state, signals, reward, shaping, terminated, ended ^ terminated, episodes)
+
+    def _state(self, observation: Any) -> State:
+        state = self.monitor.state(observation)
+        _require_finite(state.features, "observation")
+        return state
+
+    def _episode(self, env: int, state: State) -> Episode:
+        satisfied, violated, env_return = self._tally[:, env].tolist()
+        weight = self.problem.task.env_reward
+        return Episode(
+            env=env,
+            success=satisfied / max(satisfied + violated, 1),
+            total=satisfied + (weight * env_return if weight else 0),
+            env_return=env_return,
+            steps=int(self.monitor.steps[env]),
+            stage=int(state.stage[env]),
+        )
+
+
+def _require_finite(values: Floats, what: str) -> None:
+    if not np.isfinite(values).all():
+        index = np.argwhere(~np.isfinite(values))[0]
+        place = f", at number {index[1]}" if len(index) > 1 else ""
+        raise AppoError(f"Environment {index[0]} gave {values[tuple(index)]} in its {what}{place}.")

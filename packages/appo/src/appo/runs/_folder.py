@@ -1,0 +1,140 @@
+"""A run's folder: who may write to it, its settings, and its table of progress."""
+
+import csv
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from appo._arrays import Floats
+from appo._errors import AppoError
+from appo._settings import Settings
+from appo.runs._atomic import PARTIAL, replacing
+from appo.tasks._task import Task
+
+FORMAT_VERSION = 1
+SETTINGS, PROGRESS, SUMMARY, PLOT = "settings.json", "progress.csv", "summary.json", "plot.png"
+_LOCK = ".lock"
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether a new run could start here with nothing lost."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(path.name in (_LOCK, SETTINGS + PARTIAL) for path in folder.iterdir())
+
+
+def check_free(folder: Path, *, resume: bool) -> None:
+    """Refuse a folder that holds anything but the run to resume."""
+    if is_unused(folder) or (resume and (folder / SETTINGS).is_file()):
+        return
+    advice = "Go on with it by --resume, or choose" if (folder / SETTINGS).is_file() else "Choose"
+    raise AppoError(f"{folder} exists, and is never overwritten. {advice} another by --out.")
+
+
+@contextmanager
+def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
+    """Be the only run in a folder."""
+    lock, is_new = FileLock(folder / _LOCK, blocking=False), not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise AppoError(f"Another run is using {folder}.") from None
+    except OSError as error:
+        raise AppoError(f"Can't write to {folder}: {error.strerror}.") from None
+    try:
+        check_free(folder, resume=resume)
+        yield
+    finally:
+        lock.release()
+        # A run that was refused before it wrote anything leaves nothing behind.
+        if is_new and is_unused(folder):
+            shutil.rmtree(folder)
+
+
+def write_json(path: Path, data: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps({"version": FORMAT_VERSION, **data}, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise AppoError(f"Can't read {path}: {error}.") from None
+    if (version := data.pop("version", None)) != FORMAT_VERSION:
+        raise AppoError(f"{path} is of format version {version}, and not {FORMAT_VERSION}.")
+    return data
+
+
+def write_settings(folder: Path, task: Task, settings: Settings) -> None:
+    write_json(folder / SETTINGS, {"task": task.describe(), "settings": asdict(settings)})
+
+
+def resumed_settings(folder: Path, task: Task, changes: Mapping[str, Any]) -> Settings:
+    """The settings of the run in a folder, if the task and `changes` agree with them.
+
+    Only the number of steps may change.
+    """
+    stored = read_json(folder / SETTINGS)
+    settings = Settings().changed(stored["settings"])
+    asked = task.describe() | {k: v for k, v in changes.items() if v is not None}
+    for name, value in (stored["task"] | stored["settings"]).items():
+        if name not in ("steps", "name") and asked.get(name, value) != value:
+            raise AppoError(
+                f"Can't resume {folder}: its {name} is {value!r}, and now it is {asked[name]!r}. "
+                "Start a new run in another folder."
+            )
+    return settings.changed({k: v for k, v in changes.items() if v is not None})
+
+
+class ProgressTable:
+    """progress.csv, cut back to where the checkpoint left it."""
+
+    def __init__(self, folder: Path, size: int) -> None:
+        self._path = folder / PROGRESS
+        self.size = size
+        with self._open() as file:
+            if file.tell() < size:
+                raise AppoError(f"{self._path} is shorter than when the checkpoint was written.")
+            file.truncate(size)
+
+    def append(self, row: Mapping[str, float]) -> None:
+        values = (str(v) if isinstance(v, int) else f"{v:.6g}" for v in row.values())
+        text = ("" if self.size else ",".join(row) + "\n") + ",".join(values) + "\n"
+        with self._open() as file:
+            try:
+                file.write(text.encode())
+                file.flush()
+            except OSError:
+                os.truncate(self._path, self.size)
+                raise
+        self.size += len(text)
+
+    def sync(self) -> None:
+        """Put the rows on the disk, before a checkpoint counts on them."""
+        with self._open() as file:
+            os.fsync(file.fileno())
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with self._path.open("ab") as file:
+                yield file
+        except OSError as error:
+            raise AppoError(f"Can't write {self._path}: {error.strerror}.") from error
+
+
+def read_progress(folder: Path) -> dict[str, Floats]:
+    """The columns of a run's progress.csv."""
+    with (folder / PROGRESS).open(newline="") as file:
+        names, *rows = csv.reader(file)
+    return dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))

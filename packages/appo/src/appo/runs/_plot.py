@@ -1,0 +1,39 @@
+"""The plot of one run."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from appo.runs._atomic import replacing
+from appo.runs._folder import PLOT, read_progress
+
+_PANELS = {
+    "success_rate": "true success rate, last 100 episodes",
+    "mean_return": "true return",
+    "alpha": "alpha: the online policy's share",
+    "bound_gain": "theorem 6: estimated gain on the offline policy",
+    "bound_penalty": "theorem 6: penalty",
+}
+
+
+def plot_run(folder: Path, title: str) -> None:
+    """Draw the columns of progress.csv that say something about this run."""
+    columns = read_progress(folder)
+    shown = [name for name in _PANELS if name in columns]
+    if (columns["alpha"] == 1).all():
+        shown.remove("alpha")
+    if len(shown) % 2 and (columns["mean_return"][-1] == columns["success_rate"][-1]):
+        shown.remove("mean_return")
+    rows = -(-len(shown) // 2)
+    figure = Figure(figsize=(9, 3 * rows), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    for place, name in enumerate(shown, 1):
+        axes = figure.add_subplot(rows, 2, place, title=_PANELS[name], xlabel="steps")
+        axes.plot(columns["steps"], columns[name])
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+        if name in ("success_rate", "alpha"):
+            axes.set_ylim(-0.02, 1.02)
+    with replacing(folder / PLOT) as file:
+        figure.savefig(file, format="png", dpi=100)

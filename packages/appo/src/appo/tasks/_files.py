@@ -1,0 +1,79 @@
+"""Finding and reading task files."""
+
+import sys
+import tomllib
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, replace
+from importlib.metadata import entry_points
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+
+from appo._errors import AppoError, suggest
+from appo.tasks._task import Task
+
+ENTRY_POINT_GROUP = "appo.tasks"
+MOST_BYTES = 1_000_000
+_CODE_KEYS = ("env", "signals", "offline")
+
+
+def built_in_tasks() -> dict[str, Path]:
+    """Task files by name, from every package that the entry-point group names."""
+    folders = (Path(str(files(point.module))) for point in entry_points(group=ENTRY_POINT_GROUP))
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_task(task: str | Path | Task) -> Task:
+    """A task, from a built-in name or the path of a TOML file."""
+    if isinstance(task, Task):
+        return task
+    known = built_in_tasks()
+    path = known.get(task, Path(task)) if isinstance(task, str) else task
+    if not path.is_file():
+        hint = suggest(str(task), [*known, *map(str, path.parent.glob("*.toml"))])
+        raise AppoError(f"{str(task)!r} is neither a built-in task nor a file. {hint}")
+    if path.stat().st_size > MOST_BYTES:
+        raise AppoError(f"{path} is not a task file: the limit is {MOST_BYTES:,} bytes.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        loaded = task_from({"name": path.stem} | table)
+    except (UnicodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise AppoError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    except AppoError as error:
+        raise AppoError(f"{path}: {error}") from None
+    return loaded if path in known.values() else _beside(loaded, path.resolve().parent)
+
+
+def task_from(table: Mapping[str, Any]) -> Task:
+    """A task from plain data, after a check of its keys and their types."""
+    types = get_type_hints(Task) | dict.fromkeys(_CODE_KEYS, str | None)
+    values = {}
+    for key, value in table.items():
+        if key not in types:
+            raise AppoError(f"Unknown key {key!r}. {suggest(key, types)}")
+        # TOML puts every line below [predicates] into that table, which is easy to miss.
+        if key == "predicates" and isinstance(value, dict):
+            for stray in sorted(value.keys() & types.keys() - {"name"}):
+                raise AppoError(f"The key {stray!r} stands below [predicates]. Move it above.")
+        try:
+            values[key] = msgspec.convert(value, types[key])
+        except msgspec.ValidationError as error:
+            raise AppoError(f"The key {key!r} has the wrong kind of value: {error}.") from None
+    for key in fields(Task):
+        if key.default is key.default_factory is MISSING and key.name not in values:
+            raise AppoError(f"The key {key.name!r} is missing.")
+    return Task(**values)
+
+
+def _beside(task: Task, folder: Path) -> Task:
+    """Let the file's paths and modules be found next to it, wherever the command runs."""
+    if any(":" in (getattr(task, key) or "") for key in _CODE_KEYS) and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    paths = {
+        key: str((folder / value).resolve())
+        for key in ("offline", "demonstrations")
+        if (value := getattr(task, key)) and (folder / value).exists()
+    }
+    return replace(task, **paths)

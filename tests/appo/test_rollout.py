@@ -1,0 +1,94 @@
+"""Advantages, time limits and resets, against exact answers."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from appo import Task
+from appo.learning._rollout import collect, generalised_advantages
+from appo.policy._policy import Policy
+
+
+def constant_critic(problem, value):
+    policy = Policy(problem, hidden=8, seed=0)
+    with torch.no_grad():
+        policy.network.b3[1, 0, 0] = value
+    return policy
+
+
+def test_advantages_of_three_steps_worked_by_hand():
+    rewards, values = np.array([[1.0], [0], [2]]), np.array([[1.0], [2], [3], [4]])
+    found = generalised_advantages(rewards, values, np.zeros((3, 1), bool), 0.5, 0.5)
+    # The residuals are 1, -0.5 and 1.
+    assert found.ravel().tolist() == [1 - 0.125 + 0.0625, -0.5 + 0.25, 1]
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.integers(0, 2**30), st.integers(1, 9), st.floats(0, 1), st.floats(0, 1))
+def test_advantages_are_the_discounted_sums_of_eq_12(seed, length, gamma, lam):
+    rng = np.random.default_rng(seed)
+    rewards, values = rng.normal(size=(length, 3)), rng.normal(size=(length + 1, 3))
+    ended = rng.random((length, 3)) < 0.3
+    expected = np.zeros((length, 3))
+    for start, env in np.ndindex(length, 3):
+        for t in range(start, length):
+            following = 0 if ended[t, env] else gamma * values[t + 1, env]
+            residual = rewards[t, env] + following - values[t, env]
+            expected[start, env] += (gamma * lam) ** (t - start) * residual
+            if ended[t, env]:
+                break
+    assert generalised_advantages(rewards, values, ended, gamma, lam) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("terminates", "last"), [(False, 1 + 0.5 * 10), (True, 1)])
+def test_a_time_limit_is_bootstrapped_and_a_terminal_state_is_not(tape, arena, terminates, last):
+    envs = arena(tape("x > 0", [1, 1, 1], terminates, mode="repeat"))
+    policy = constant_critic(envs.referee.problem, 10)
+    rollout = collect(envs, policy, 6, np.random.default_rng(0), gamma=0.5, gae_lambda=1)
+    episode = [1 + 0.5 * (1 + 0.5 * last), 1 + 0.5 * last, last]
+    assert rollout.returns.tolist() == episode * 2
+
+
+def test_the_bootstrap_is_from_the_last_state_and_not_from_the_next_episodes_first(tape, arena):
+    envs = arena(tape("x > 9", [1, 2, 3], mode="repeat"))
+    policy = constant_critic(envs.referee.problem, 0)
+    policy.values = lambda state: state.features[:, 0]
+    rollout = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=0)
+    assert rollout.returns[-1] == 0.5 * 3
+
+
+def test_the_end_of_the_tasks_own_clock_is_terminal(tape, arena):
+    envs = arena(tape("[x > 9]^[0,2]", [1, 1, 1], episode_steps=3))
+    policy = constant_critic(envs.referee.problem, 10)
+    rollout = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=1)
+    assert rollout.returns.tolist() == [0, 0, 0]
+
+
+def test_a_reset_is_never_a_row_of_the_rollout(tape, arena):
+    envs = arena(tape("[x > 9]^[0,20]", [1, 2, 3], terminates=True))
+    policy = constant_critic(envs.referee.problem, 0)
+    rollout = collect(envs, policy, 7, np.random.default_rng(0), gamma=1, gae_lambda=1)
+    assert rollout.features[:, 0].tolist() == [-7, 1, 2, -7, 1, 2, -7]
+
+
+@pytest.mark.parametrize("backend", ["gymnasium", "envpool"])
+def test_every_row_obeys_the_cart_poles_physics_on_either_back_end(arena, backend):
+    task = Task(
+        "CartPole-v1", "[x > 9]^[0,14]", ("x", "v", "a", "w"), mode="repeat", episode_steps=15
+    )
+    with arena(task, count=4, backend=backend) as envs:
+        rng, ends = np.random.default_rng(0), set()
+        for _ in range(200):
+            before = envs.state
+            ruling = envs.step(rng.integers(2, size=(4, 1)).astype(np.float32))
+            x, v = before.observation.T[:2]
+            assert ruling.state.observation[:, 0] == pytest.approx(x + 0.02 * v, abs=1e-6)
+            fallen = np.abs(ruling.state.observation[:, 2]) > np.radians(12)
+            assert (ruling.terminated == fallen).all()
+            assert (ruling.truncated == (before.steps == 14) & ~fallen).all()
+            ended = ruling.terminated | ruling.truncated
+            assert (np.abs(envs.state.observation[ended]) <= 0.05).all()
+            ends |= set(zip(fallen[ended], before.steps[ended] == 14, strict=True))
+    assert ends == {(True, False), (False, True), (True, True)}
