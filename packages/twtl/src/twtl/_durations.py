@@ -50,9 +50,11 @@ def _amount_and_unit(duration: object) -> tuple[float, str]:
     if isinstance(duration, timedelta):
         return duration.total_seconds(), "s"
     if isinstance(duration, Real) and not isinstance(duration, bool):
-        return float(min(max(duration, -1e300), 1e300)), ""  # type: ignore[call-overload]
-    pattern = r"([0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)\s*(\w*)"
-    if isinstance(duration, str) and (match := re.match(pattern, duration)):
-        if match.end() == len(duration):
-            return float(match[1]), match[2]
+        try:
+            return float(duration), ""
+        except OverflowError:
+            return math.inf, ""
+    pattern = r"((?>[0-9]*\.[0-9]+|[0-9]+)(?:[eE][-+]?[0-9]+)?+)\s*(\w*)"
+    if isinstance(duration, str) and (match := re.fullmatch(pattern, duration)):
+        return float(match[1]), match[2]
     raise TwtlError(f"a duration is a number of steps or a time such as '0.5s', not {duration!r}")

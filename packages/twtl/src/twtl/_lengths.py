@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from twtl._errors import TwtlError
 from twtl._printer import show
-from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within, children
+from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within
 
 Lengths: TypeAlias = tuple[range, ...]
 """A set of lengths, as ascending ranges that do not touch."""
@@ -59,8 +59,11 @@ def stretches(node: Node, semantics: Semantics) -> bool:
     """Whether `node` can use more samples than its horizon, as a gapped concatenation can."""
     if semantics != "gapped" or node.is_state:
         return False
-    if isinstance(node, And | Or | Named):
-        return any(stretches(part, semantics) for part in children(node))
+    match node:
+        case Named(_, body):
+            return stretches(body, semantics)
+        case And(parts) | Or(parts):
+            return any(stretches(part, semantics) for part in parts)
     return isinstance(node, Concat)
 
 

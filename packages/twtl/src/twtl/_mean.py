@@ -5,6 +5,7 @@ Each part is a *table* of shape (rows, lengths, starts), made by a function that
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -130,7 +131,7 @@ class MeanRobustness:
         def table(margins: Array) -> Array:
             values = [(unfit, part(margins)) for unfit, part in parts]
             blocks = []
-            for begin, end in zip(edges, edges[1:], strict=False):
+            for begin, end in pairwise(edges):
                 fitting = [v[:, begin - u : end - u] for u, v in values if u <= begin]
                 blocks.append(_mean_of(fitting, largest=largest))
             return _joined(blocks)
@@ -243,7 +244,7 @@ def _best(terms: Array) -> Array:
 def _gather(table: Array, lengths: Array, waits: Array, count: int) -> Array:
     """`table[:, lengths[k], waits[k] + i]`, as (rows, k, i)."""
     places = (lengths * table.shape[2] + waits)[:, None] + np.arange(count)
-    return table.reshape(len(table), -1).take(places, axis=1)
+    return np.take(table.reshape(len(table), -1), places, axis=1)
 
 
 def _joined(blocks: Sequence[Array]) -> Array:
@@ -252,4 +253,4 @@ def _joined(blocks: Sequence[Array]) -> Array:
 
 def _place(ascending: Array, values: Array) -> Array:
     """The index of the last of `ascending` that is at most each value."""
-    return ascending.searchsorted(values, side="right") - 1
+    return np.searchsorted(ascending, values, side="right") - 1

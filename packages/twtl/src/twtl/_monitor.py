@@ -135,7 +135,7 @@ class BatchMonitor:
     @property
     def samples(self) -> NDArray[np.int64]:
         """How many samples each stream has read since its start, at most `horizon + 1`."""
-        return self._streams.clock.copy()
+        return np.array(self._streams.clock)
 
     def update(self, sample: Trace, where: ArrayLike | None = None) -> BatchState:
         """Take the next sample: an array of shape (streams,) for each signal, by name.
@@ -169,7 +169,8 @@ class BatchMonitor:
         # Whole numbers could be flags or indices, so they are neither.
         if array.dtype.kind != "b" or array.shape != (count,):
             raise TwtlError(
-                f"a mask is {count} Booleans, one a stream, not {array.dtype} of shape {array.shape}"
+                f"a mask is {count} Booleans, one a stream, "
+                f"not {array.dtype} of shape {array.shape}"
             )
         return array
 

@@ -8,6 +8,7 @@ window of a hold, or a disjunction of such windows, that takes one pass over the
 
 from collections.abc import Sequence
 from functools import lru_cache, reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -163,7 +164,7 @@ class Profiles:
             other = values[np.arange(len(values)) ^ 1]
         weights = np.empty_like(values)
         first_completions(weights, values, other)
-        for before, after in zip(prefix, prefix[1:], strict=False):
+        for before, after in pairwise(prefix):
             weights[..., before.stop - offset : after.start - offset] = -np.inf
         return _Profile(offset + 1, weights)
 

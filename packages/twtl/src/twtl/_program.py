@@ -152,7 +152,7 @@ class Program:
                 raise AssertionError("a program was given too few samples")
             if values.dtype != out.dtype or values.strides[1] != size or not values.flags.aligned:
                 needed = as_numbers(values[:, : starts + reach.span], out.dtype)
-                values = np.require(needed, requirements="CA")
+                values = np.require(needed, requirements=("C", "A"))
                 alive.append(values)
             places.append((values.ctypes.data, values.strides[0] // size))
         address, (between, pitch, _) = out.ctypes.data, out.strides

@@ -78,7 +78,7 @@ def _binary(operator: str, a: Interval, b: Interval) -> Interval:
         "max": np.maximum,
     }[operator]
     with np.errstate(all="ignore"):
-        corners = function.outer(a, b)  # type: ignore[attr-defined]
+        corners = function.outer(a, b)
     # A corner such as inf - inf or 0 * inf has no value. Zero and the other corners cover it.
     corners = np.nan_to_num(corners, nan=0.0, posinf=math.inf, neginf=-math.inf)
     return float(corners.min()), float(corners.max())

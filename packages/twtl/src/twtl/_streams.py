@@ -59,7 +59,7 @@ class Streams:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.memory = self.memory.copy()
+        self.memory: Array = state["memory"].copy()
         self._view()
 
     @property

@@ -17,6 +17,8 @@ from numba.extending import intrinsic
 
 Pointer: TypeAlias = Any
 
+_pointer_to: Callable[[Any], Any] = types.CPointer
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # This package's kernels allocate nothing, so they need no reference counts.
@@ -53,7 +55,8 @@ def brief(function: _F) -> _F:
 
 def inner(function: _F) -> _F:
     """Compile a function that only kernels call."""
-    return cast(_F, njit(no_cpython_wrapper=True, error_model="numpy", **_BARE)(function))
+    options = {"no_cpython_wrapper": True, "error_model": "numpy", **_BARE}
+    return cast(_F, njit(**options)(function))
 
 
 @cache
@@ -72,7 +75,7 @@ def first(_: Any, array: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
-    return types.CPointer(array.dtype)(array), build
+    return _pointer_to(array.dtype)(array), build
 
 
 @_primitive
@@ -94,7 +97,7 @@ def integers(_: Any, pointer: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.bitcast(args[0], ir.IntType(64).as_pointer())
 
-    return types.CPointer(types.int64)(pointer), build
+    return _pointer_to(types.int64)(pointer), build
 
 
 @_primitive

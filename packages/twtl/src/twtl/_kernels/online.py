@@ -83,7 +83,7 @@ def _attempt(
         state[BEST] = queue[2 * head]
         size, head = size - 1, head + 1 if head + 1 < capacity else 0
     counts[HEAD], counts[SIZE] = head, size
-    return queue[2 * back] if size else -np.inf  # type: ignore[no-any-return]
+    return queue[2 * back] if size else -np.inf
 
 
 @inner

@@ -9,10 +9,10 @@ OP, OUT, A, A_SHIFT, B, B_SHIFT, SPAN, WIDTH, K, L = range(10)
 COLUMNS = 10
 
 AFFINE = 0  # a * k + l
-LESSER = 1
-GREATER = 2
-TIE = 3  # a, or k where a is zero
-NEGATE = 4  # a formula's negation: AFFINE, but on intervals it also swaps the ends
+NEGATE = 1  # a formula's negation: AFFINE, but on intervals it also swaps the ends
+LESSER = 2
+GREATER = 3
+TIE = 4  # a, or k where a is zero
 FILL = 5  # k
 ADD = 6
 SUBTRACT = 7
@@ -34,7 +34,7 @@ def pointwise(
 ) -> None:
     """Set `out[:n]` to `op` of `a[:n]` and `b[:n]`."""
     k = narrowed(k64, out)
-    if op == AFFINE or op == NEGATE:
+    if op <= NEGATE:
         offset = narrowed(l64, out)
         for i in range(n):
             out[i] = a[i] * k + offset
@@ -50,7 +50,7 @@ def pointwise(
     elif op == FILL:
         for i in range(n):
             out[i] = k
-    elif op == ADD or op == SUBTRACT:
+    elif op <= SUBTRACT:
         sign = narrowed(1 if op == ADD else -1, out)
         for i in range(n):
             out[i] = a[i] + sign * b[i]
