@@ -1,5 +1,6 @@
 """Offline evaluation: from a trace to margins, robustness and verdicts."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -32,13 +33,12 @@ class Evaluator:
     def margins(self, trace: Trace) -> Array:
         """The margin of each atom: (atoms, *shape of the signals)."""
         columns, shape = read_signals(trace, self.signals)
-        width = shape[-1] if shape else 1
-        rows = int(np.prod(shape[:-1])) if len(shape) > 1 else 1
-        table = self._table(columns, rows, width)
+        rows, width = math.prod(shape[:-1]), math.prod(shape[-1:])
         out = np.empty((len(self.atoms), rows, width), precision(columns))
         if self.atoms:
+            table = self._table(columns, rows, width)
             self._run(self._margin_program, table, out, batched=len(shape) > 1)
-        return out.reshape(-1 if out.size else len(self.atoms), *shape)
+        return out.reshape((len(self.atoms), *shape))
 
     def truths(self, margins: Array) -> Array:
         """Where each atom holds, given the margins of all."""
@@ -109,7 +109,8 @@ class Evaluator:
 
     def _table(self, columns: Sequence[Array], rows: int, samples: int) -> dict[str, Array]:
         table = {}
-        for name, column in zip(self.signals, columns, strict=True):
+        for index, name in enumerate(self.signals):
+            column = columns[index]
             if column.dtype.kind == "b" and name in self.numeric:
                 raise boolean_in_arithmetic(name)
             table[name] = column.reshape(rows, samples)
@@ -137,18 +138,19 @@ class Evaluator:
         *,
         batched: bool,
         length: int = 0,
-        corner: tuple[int, int] = (0, 0),
+        corner: tuple[int, int] | None = None,
     ) -> None:
         """Run `program` on the part of the table that begins at `corner`, and explain a NaN."""
-        row, start = corner
+        row, start = corner or (0, 0)
         _, height, count = out.shape
-        part = np.s_[row : row + height, start : start + count + length]
+        if corner:
+            table = {name: column[row : row + height, start:] for name, column in table.items()}
         try:
-            program.run([table[name][part] for name in program.inputs], out)  # type: ignore[index]
+            program.run([table[name] for name in program.inputs], out)  # type: ignore[index]
         except UndefinedMarginError as error:
             name, line, index = None, error.row, error.index
             for candidate, column in table.items():
-                if (missing := np.isnan(column[part])).any():
+                if (missing := np.isnan(column[:, : count + length])).any():
                     name, (line, index) = candidate, divmod(int(missing.argmax()), count + length)
                     break
             place = f"index {start + index}" + (f" of trace {row + line}" if batched else "")

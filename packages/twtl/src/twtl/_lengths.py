@@ -1,10 +1,11 @@
 """The lengths of a formula: the values of j - i at which it can first be complete."""
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TypeAlias
 
 from twtl._errors import TwtlError
+from twtl._limits import MAX_SIZE
 from twtl._printer import show
 from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within
 
@@ -17,6 +18,7 @@ NEVER = 2**60
 _MAX_PAIRS = 1_000_000
 
 
+@lru_cache(maxsize=2 * MAX_SIZE)
 def shortest(node: Node, semantics: Semantics) -> int:
     """The least length of `node`, or `NEVER`."""
     if node.is_state:

@@ -253,4 +253,4 @@ def _joined(blocks: Sequence[Array]) -> Array:
 
 def _place(ascending: Array, values: Array) -> Array:
     """The index of the last of `ascending` that is at most each value."""
-    return np.searchsorted(ascending, values, side="right") - 1
+    return np.asarray(ascending.searchsorted(values, side="right") - 1)

@@ -1,7 +1,8 @@
 """Online monitors: bounds on the robustness and a three-valued verdict after each sample."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from twtl._errors import TwtlError
 from twtl._evaluate import Evaluator
 from twtl._kernels import online
+from twtl._kernels.one_stream import updater
 from twtl._ranges import read_ranges
 from twtl._streams import Streams, affordable, interval_results
 from twtl._tasks import Interval
 from twtl._trace import Array, Trace, as_numbers, boolean_in_arithmetic, precision, read_signal
 
-_VERDICTS = {1.0: True, -1.0: False, 0.0: None}
+_blank = object.__new__  # A constructor would take as long as the rest of an update.
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
-class MonitorState(NamedTuple):
-    """What is known of one stream.
+@dataclass(slots=True)
+class MonitorState:
+    """What is known of one stream. It unpacks as `lower, upper, verdict`.
 
     Attributes:
         lower, upper: Bounds on the robustness of every continuation. They only ever tighten.
@@ -30,6 +33,9 @@ class MonitorState(NamedTuple):
     lower: float
     upper: float
     verdict: bool | None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.lower, self.upper, self.verdict))
 
 
 class BatchState(NamedTuple):
@@ -59,8 +65,11 @@ class Monitor:
 
     def __setstate__(self, streams: Streams) -> None:
         self._streams, self._memory, self._advance = streams, streams.memory, streams.advance
-        self._inputs, self._results = streams.inputs[:, 0].data, streams.results[:, 0].data
+        self._inputs: Any = streams.inputs[:, 0].data
+        self._results: Any = streams.results[:, 0].data
         self._names = tuple(enumerate(streams.formula.signals))
+        self._update = updater() if streams.made_of_tasks else None
+        self._keys = (*streams.formula.signals, float)
         self._refresh(online.CHANGED)
 
     @property
@@ -75,18 +84,21 @@ class Monitor:
 
     def update(self, sample: Trace) -> MonitorState:
         """Take the next sample: a number or a Boolean for each signal, by name."""
+        if type(sample) is dict and (update := self._update) is not None:
+            changed = update(self._memory, sample, self._keys)
+            if changed is None:
+                return self._state
+            state = _blank(MonitorState)
+            state.lower, state.upper, state.verdict = changed
+            if state.lower <= state.upper:
+                self._state = state
+                return state
         try:
             for index, name in self._names:
-                value = sample[name]
-                if isinstance(value, float):
-                    self._inputs[index] = value
-                else:
-                    self._inputs[index] = self._exact(name, value)
+                self._inputs[index] = self._exact(name, sample[name])
         except Exception:  # The general path takes other types, and explains what is wrong.
             return self._step(sample, repeat=False)
-        if status := self._advance(self._memory):
-            self._refresh(status)
-        return self._state
+        return self._refresh(self._advance(self._memory))
 
     def finish(self, sample: Trace) -> MonitorState:
         """Take `sample` again and again until the verdict settles, as for a system at rest."""
@@ -98,7 +110,7 @@ class Monitor:
         return self._refresh(online.CHANGED)
 
     def _exact(self, name: str, value: Any) -> float:
-        if type(value) is int:
+        if isinstance(value, float) or type(value) is int:
             return float(value)
         if isinstance(value, bool | np.bool_) and name not in self._streams.formula.numeric:
             return 1.0 if value else -1.0
@@ -112,7 +124,7 @@ class Monitor:
         if status >= online.FAILED:
             raise self._streams.failure(batched=False)
         lower, upper, verdict = self._results.tolist()
-        self._state: MonitorState = tuple.__new__(MonitorState, (lower, upper, _VERDICTS[verdict]))
+        self._state: MonitorState = MonitorState(lower, upper, verdict > 0 if verdict else None)
         return self._state
 
 
@@ -136,6 +148,16 @@ class BatchMonitor:
     def samples(self) -> NDArray[np.int64]:
         """How many samples each stream has read since its start, at most `horizon + 1`."""
         return np.array(self._streams.clock)
+
+    @property
+    def margins(self) -> NDArray[np.float64]:
+        """The margins of the last sample given, (len(predicates), streams), already computed."""
+        return self._streams.margins()
+
+    @property
+    def truths(self) -> NDArray[np.bool_]:
+        """Where each predicate held at the last sample given, (len(predicates), streams)."""
+        return self._streams.truths()
 
     def update(self, sample: Trace, where: ArrayLike | None = None) -> BatchState:
         """Take the next sample: an array of shape (streams,) for each signal, by name.
@@ -190,12 +212,11 @@ def state_after(formula: Evaluator, trace: Trace) -> MonitorState | BatchState:
     if batch:
         return _batch_state(results)
     lower, upper, verdict = results[:, 0].tolist()
-    return MonitorState(lower, upper, _VERDICTS[verdict])
+    return MonitorState(lower, upper, verdict > 0 if verdict else None)
 
 
 def _batch_state(results: Array) -> BatchState:
-    state = results[0].copy(), results[1].copy(), results[2].astype(np.int8)
-    return tuple.__new__(BatchState, state)
+    return BatchState(results[0].copy(), results[1].copy(), results[2].astype(np.int8))
 
 
 def _load(streams: Streams, sample: Trace, shape: tuple[int, ...]) -> bool:

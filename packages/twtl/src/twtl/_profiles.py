@@ -66,6 +66,7 @@ class Profiles:
         self._margins, self._atoms = margins, atoms
         self._by_atom = dict(zip(atoms, margins, strict=True))
         self._semantics, self._paired = semantics, paired
+        self._tabled = False
 
     def signal(self, node: Node, length: int, first: int, count: int) -> Array:
         """R(node, i, i + length) for `count` starts i from `first`: (rows, count)."""
@@ -92,20 +93,22 @@ class Profiles:
 
     def _profiled(self, key: Profiled, first: int, count: int) -> Array:
         out = self._empty(count)
-        lines = max(_CELLS // (key.length + 1), 16)
-        starts = min(count, lines)
-        height = max(lines // starts // 2, 1) * 2
+        lines = max(_CELLS // (key.length + 1), 1)
+        height = max(lines // count // 2, 1) * 2
         if height < len(out):
             for row in range(0, len(out), height):
                 margins = self._margins[:, row : row + height]
                 some = Profiles(margins, self._atoms, self._semantics, paired=self._paired)
                 out[row : row + height] = some._profiled(key, first, count)
             return out
-        for start in range(0, count, starts):
-            profile = self._compound(
-                key.node, first + start, min(starts, count - start), key.length
-            )
+        start = 0
+        while start < count:
+            if self._tabled:  # neighbouring starts share an inner table, so more go at once
+                lines = max(lines, min(key.length, _TABLE_CELLS // (key.length + 1)))
+            starts = min(lines, count - start)
+            profile = self._compound(key.node, first + start, starts, key.length, last=True)
             out[:, start : start + starts] = profile.values[..., -1]
+            start += starts
         return out
 
     def _rigid(self, node: Node) -> bool:
@@ -125,29 +128,33 @@ class Profiles:
             profiles = (self._profile(part, first, count, limit) for part in parts)
             return reduce(_either if isinstance(node, Or) else _both, profiles)
         assert isinstance(node, Within | Concat)
-        return self._compound(node, first, count, limit)
+        return self._compound(node, first, count, limit, last=False)
 
-    def _compound(self, node: Within | Concat, first: int, count: int, limit: int) -> _Profile:
+    def _compound(
+        self, node: Within | Concat, first: int, count: int, limit: int, last: bool
+    ) -> _Profile:
+        """With `last`, here and below, only the value at `limit` has to be right."""
         if isinstance(node, Concat):
-            return self._sequence(node, None, first, count, limit)
+            return self._sequence(node, None, first, count, limit, last)
         limit = min(limit, node.end)
         free = self._empty(count, limit - shortest(node.body, self._semantics) - node.start + 1)
         free.fill(np.inf)
-        return self._follow(node.body, _Profile(node.start, free), first, limit)
+        return self._follow(node.body, _Profile(node.start, free), first, limit, last)
 
     def _sequence(
-        self, node: Concat, weights: _Profile | None, first: int, count: int, limit: int
+        self, node: Concat, weights: _Profile | None, first: int, count: int, limit: int, last: bool
     ) -> _Profile:
         needs = [shortest(part, self._semantics) + 1 for part in node.parts]
         room = limit - sum(needs)
         prefix: Lengths = (range(-1, 0),)
         for index, (part, need) in enumerate(zip(node.parts, needs, strict=True)):
             room += need
+            final = index == len(needs) - 1
             if weights is None:
                 profile = self._profile(part, first, count, room)
             else:
-                profile = self._follow(part, weights, first, room)
-            if index == len(needs) - 1:
+                profile = self._follow(part, weights, first, room, last and final)
+            if final:
                 break
             if self._semantics == "gapped":
                 weights = _Profile(profile.offset + 1, profile.spread(profile.offset, room + 1))
@@ -168,7 +175,9 @@ class Profiles:
             weights[..., before.stop - offset : after.start - offset] = -np.inf
         return _Profile(offset + 1, weights)
 
-    def _follow(self, node: Node, weights: _Profile, first: int, limit: int) -> _Profile:
+    def _follow(
+        self, node: Node, weights: _Profile, first: int, limit: int, last: bool
+    ) -> _Profile:
         """The best of min(weight at t, R(node, t, j)), for ends j up to `limit` from the start."""
         count = weights.values.shape[1]
         least = shortest(node, self._semantics)
@@ -181,34 +190,41 @@ class Profiles:
         match node:
             case Or(parts):
                 parts = tuple(self._fitting(parts, limit - weights.offset))
-                return reduce(_either, (self._follow(p, weights, first, limit) for p in parts))
+                return reduce(
+                    _either, (self._follow(p, weights, first, limit, last) for p in parts)
+                )
             case Concat() if self._semantics == "gapped":
-                return self._sequence(node, weights, first, count, limit)
+                return self._sequence(node, weights, first, count, limit, last)
             case Within(Or(parts) as body, start, end) if not self._rigid(body):
                 windows = tuple(Within(part, start, end) for part in parts)
-                return self._follow(Or(windows), weights, first, limit)
+                return self._follow(Or(windows), weights, first, limit, last)
             case Within(body, start, end) if self._rigid(body):
                 widened = _widened(weights.values[..., :usable], end - least + 1)
-                return self._follow(body, _Profile(weights.offset + start, widened), first, limit)
-        return self._follow_table(node, weights, usable, first, limit)
+                return self._follow(
+                    body, _Profile(weights.offset + start, widened), first, limit, last
+                )
+        return self._follow_table(node, weights, usable, first, limit, last)
 
     def _follow_table(
-        self, node: Node, weights: _Profile, usable: int, first: int, limit: int
+        self, node: Node, weights: _Profile, usable: int, first: int, limit: int, last: bool
     ) -> _Profile:
         """`_follow` for any node, from its own profile at each time that it may start."""
         rows, count, _ = weights.values.shape
         least, room = shortest(node, self._semantics), limit - weights.offset
         longest = room if stretches(node, self._semantics) else min(room, node.horizon)
-        out = self._empty(count, min(usable + longest, room + 1) - least)
+        ends = min(usable + longest, room + 1) - least
+        skipped = ends - 1 if last else 0
+        out = self._empty(count, ends - skipped)
         out.fill(-np.inf)
+        self._tabled = True
         block = max(_TABLE_CELLS // (rows * (longest + 1)), count, 16)
         for begin in range(0, usable, block):
             end = min(begin + block, usable)
             table = self._profile(
                 node, first + weights.offset + begin, count + end - begin - 1, room - begin
             )
-            follow_table(out, weights.values, table.values, begin, end)
-        return _Profile(weights.offset + least, np.maximum.accumulate(out, axis=2))
+            follow_table(out, weights.values, table.values, begin, end, skipped)
+        return _Profile(weights.offset + least + skipped, np.maximum.accumulate(out, axis=2))
 
 
 def _either(a: _Profile, b: _Profile) -> _Profile:

@@ -10,11 +10,11 @@ import numpy as np
 
 from twtl._graph import Graph, Ref
 from twtl._kernels import pointwise as op
-from twtl._kernels.offline import SCRATCH, run
+from twtl._kernels.offline import interpreter
 from twtl._trace import Array, as_numbers
 from twtl._tree import Atom
 
-_TILE_BYTES = 12 * 1024
+_TILE_BYTES = 8 * 1024
 """The size of a register, so that a pass reads and writes within the first-level cache."""
 
 _PIECE = 1 << 18
@@ -51,13 +51,15 @@ class Program:
         self._external = len(sources) + len(roots)
         self._span = max(reach.span for reach in reaches.values())
         self._blamed: dict[int, Atom] = {}
-        self._slots = SCRATCH
+        self._slots = 0
 
         registers = {number: register for register, number in enumerate(sources)}
         for register, root in enumerate(roots, len(sources)):
             if reaches[root.step] == (root.shift, 0):  # it can be written where it is wanted
                 registers.setdefault(root.step, register)
         self._code = np.array(self._instructions(graph, roots, reaches, registers), dtype=float)
+        self._slots += 2  # scratch
+        self._spans = [reach.span for reach in self.inputs.values()]
 
     def _instructions(
         self,
@@ -71,8 +73,9 @@ class Program:
         uses.update(root.step for root in roots)
         free: list[int] = []
 
-        def operand(ref: Ref, first: int) -> tuple[int, int]:
-            return registers[ref.step], first + ref.shift - reaches[ref.step].first
+        def operand(ref: Ref, first: int) -> tuple[int, int, int]:
+            reach = reaches[ref.step]
+            return registers[ref.step], first + ref.shift - reach.first, reach.span
 
         for number, (first, span) in reaches.items():
             step = graph.steps[number]
@@ -81,20 +84,20 @@ class Program:
                     free.append(self._external + self._slots)
                     self._slots += 1
                 registers[number] = free.pop()
-            own = registers[number], 0
+            own = registers[number], 0, span
             if step.op != op.INPUT:
                 a, b = ([operand(ref, first) for ref in step.operands] * 2 or [own, own])[:2]
-                code.append((step.op, own[0], *a, *b, span, step.width, step.k, step.offset))
+                code.append((step.op, *own, *a, *b, step.width, step.k, step.offset))
             if number in graph.checked:
                 self._blamed[len(code)] = graph.checked[number]
-                code.append((op.CHECK, own[0], *own, *own, span, 0, 0, 0))
+                code.append((op.CHECK, *own * 3, 0, 0, 0))
             uses.subtract(ref.step for ref in step.operands)
             for finished in {number, *(ref.step for ref in step.operands)}:
                 if not uses[finished] and registers[finished] >= self._external:
                     free.append(registers[finished])
         for register, root in enumerate(roots, len(self.inputs)):
             if registers[root.step] != register:
-                code.append((op.AFFINE, register, *operand(root, 0) * 2, 0, 0, 1, 0))
+                code.append((op.AFFINE, register, 0, 0, *operand(root, 0) * 2, 0, 1, 0))
         return code
 
     def run(self, inputs: Sequence[Array], out: Array, *, paired: bool = False) -> None:
@@ -139,30 +142,24 @@ class Program:
         self, inputs: Sequence[Array], out: Array, paired: bool, row: int, start: int
     ) -> None:
         _, rows, starts = out.shape
-        size = out.itemsize
-        height, count = self._tile(rows, starts, _TILE_BYTES // size, halos=6)
+        dtype, size = out.dtype, out.itemsize
+        run, locate = interpreter(dtype)
+        height, count = rows, starts
+        if rows * (starts + self._span) * size > _TILE_BYTES:
+            height, count = self._tile(rows, starts, _TILE_BYTES // size, halos=6)
         # Whole cache lines, and an odd number of them, so that slots do not evict each other.
         slot = (height * (count + self._span) * size // 64 + 1 | 1) * 64
-        workspace = np.empty((self._slots * slot + 64) // size, out.dtype)
-
-        places = []
-        alive = []
-        for values, reach in zip(inputs, self.inputs.values(), strict=True):
-            if values.shape[0] != rows or values.shape[1] < starts + reach.span:
-                raise AssertionError("a program was given too few samples")
-            if values.dtype != out.dtype or values.strides[1] != size or not values.flags.aligned:
-                needed = as_numbers(values[:, : starts + reach.span], out.dtype)
-                values = np.require(needed, requirements=("C", "A"))
-                alive.append(values)
-            places.append((values.ctypes.data, values.strides[0] // size))
-        address, (between, pitch, _) = out.ctypes.data, out.strides
-        places += [(address + root * between, pitch // size) for root in range(len(out))]
-        address = (workspace.ctypes.data + 63) // 64 * 64
-        places += [(address + index * slot, 0) for index in range(self._slots)]
-
-        table = np.array(places, dtype=np.int64)
+        workspace = np.empty((self._slots * slot + 64) // size, dtype)
+        places = np.empty((self._external + self._slots, 2), np.int64)
+        copies = []  # `places` keeps nothing alive
+        for index, values in enumerate(inputs):
+            n = starts + self._spans[index]
+            if values.dtype != dtype or not locate(places, index, values, rows, n):
+                copies.append(as_numbers(values[:, :n], dtype))
+                if not locate(places, index, copies[-1], rows, n):
+                    raise AssertionError("a program was given too few samples")
         failed, line, index = run(
-            self._code, table, workspace, self._external, rows, starts, height, count, paired
+            self._code, places, len(inputs), out, workspace, slot, height, count, paired
         )
         if failed >= 0:
             raise UndefinedMarginError(self._blamed[failed], row + line, start + index)

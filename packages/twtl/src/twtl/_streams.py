@@ -42,14 +42,14 @@ class Streams:
         self._history: Array | None = None
         try:
             root = TaskBuilder(graph, formula.semantics, self._unseen).bounds(formula.tree)
-            kept = []
         except UnsuitedError:
-            root, kept = Bounds(graph.constant(-math.inf), graph.constant(math.inf)), margins
+            root = Bounds(graph.constant(-math.inf), graph.constant(math.inf))
             shape = (len(margins), count, 2, formula.tree.horizon + 1)
             affordable(max(len(margins), 1) * math.prod(shape[1:]))
             self._history = np.empty(shape)
         self._blamed: dict[int, Atom | str] = {}
-        self._lay_out(graph, root, kept)
+        self._single = False
+        self._lay_out(graph, root, margins)
         self._view()
         self.reset(None)
 
@@ -66,6 +66,14 @@ class Streams:
     def made_of_tasks(self) -> bool:
         return self._history is None
 
+    def margins(self) -> Array:
+        """The margins of the last sample, (atoms, streams)."""
+        return self._registers.take(self._plain_rows, axis=0)
+
+    def truths(self) -> Array:
+        """Where each atom held at the last sample, (atoms, streams)."""
+        return self._registers.take(self._margin_rows, axis=0) > 0
+
     def _lay_out(self, graph: Graph, root: Bounds, kept: Sequence[Ref]) -> None:
         needed = {
             *range(len(self.formula.signals)),
@@ -79,12 +87,14 @@ class Streams:
                 if step.op == op.TASK:
                     needed.add(number + 1)
         registers = {number: register for register, number in enumerate(sorted(needed))}
-        self._margin_rows = [registers[ref.step] for ref in kept]
+        self._margin_rows = np.array([registers[ref.step] for ref in kept], np.intp)
+        untied = [graph.steps[ref.step].operands[0] for ref in kept]
+        self._plain_rows = np.array([registers[ref.step] for ref in untied], np.intp)
 
         place = online.HEADER + online.STREAM_ROWS * self.count
         header = {online.STREAMS: self.count, online.HORIZON: self.formula.tree.horizon}
         header[online.ROOT_LOWER], header[online.ROOT_UPPER] = (registers[r.step] for r in root)
-        header[online.REGISTERS] = place
+        header[online.REGISTERS], header[online.SIGNALS] = place, len(self.formula.signals)
         place += len(registers) * self.count
         tasks: dict[int, tuple[list[int], Interval]] = {}
         code: list[tuple[float, ...]] = []
@@ -98,18 +108,19 @@ class Streams:
             if step.op == op.TASK:
                 assert isinstance(step.key, Task)
                 header.setdefault(online.FIRST_TASK, len(code))
-                code.append((op.TASK, register, a, 0, b, 0, 0, place, 0, 0))
-                fields = _task_fields(step.key, c, place + online.TASK_FIELDS)
+                code.append(_instruction(op.TASK, register, a, b, place))
+                fields = _task_fields(step.key, c, place + online.TASK_FIELDS, self.count)
                 tasks[place] = fields, step.key.unseen
-                place += online.TASK_FIELDS + fields[online.PITCH] * self.count
+                rows = online.STATE_ROWS + 2 * fields[online.BLOCK] + fields[online.RING]
+                place += online.TASK_FIELDS + rows * fields[online.PITCH]
                 logical.add(number)
             elif step.op != op.INPUT:
-                code.append((step.op, register, a, 0, b, 0, rounds, 0, step.k, step.offset))
+                code.append(_instruction(step.op, register, a, b, rounds, step.k, step.offset))
             if number in graph.checked or step.key in self._ranges:
                 ranged = isinstance(step.key, str) and step.key in self._ranges
                 self._blamed[len(code)] = str(step.key) if ranged else graph.checked[number]
                 ends = self._ranges[str(step.key)] if ranged else UNBOUNDED
-                code.append((op.CHECK, register, register, 0, register, 0, rounds, 0, *ends))
+                code.append(_instruction(op.CHECK, register, register, register, rounds, *ends))
         header[online.CODE], header[online.LENGTH] = place, len(code)
 
         self.memory = np.zeros(affordable(place + len(code) * op.COLUMNS))
@@ -128,20 +139,20 @@ class Streams:
         self.clock, self.wanted = rows[: online.LOWER].view(np.int64)
         self.results = rows[online.LOWER :]
         size = max([len(self.formula.signals), *(row + 1 for row in self._margin_rows)])
-        self._registers = self.memory[first : first + size * count].reshape(size, count)
+        self._registers: Array = self.memory[first : first + size * count].reshape(size, count)
         self.inputs = self._registers[: len(self.formula.signals)]
         self.advance: Callable[[Array], int] = self._evaluate_again
         if self.made_of_tasks:
-            self.advance = online.entry_point()
+            self.advance = online.direct_advance()
 
     def reset(self, mask: Array | None) -> None:
         """Start the streams of `mask` again, or all."""
         self.clock[... if mask is None else mask] = -1
-        self.step(mask)
+        self.step(mask, single=self._single)  # which leaves the last sample's margins as they are
 
     def step(self, mask: Array | None, *, single: bool = False, repeat: bool = False) -> int:
         """Advance the streams of `mask`, or all, by the sample in `inputs`."""
-        header = self.header
+        header, self._single = self.header, single
         if mask is not None:
             self.wanted[:] = mask
         header[online.MASKED] = mask is not None
@@ -210,11 +221,17 @@ def affordable(values: int) -> int:
     return values
 
 
-def _task_fields(task: Task, prefix_upper: int, state: int) -> list[int]:
+def _instruction(
+    kind: int, out: int, a: int, b: int, width: int, k: float = 0.0, offset: float = 0.0
+) -> tuple[float, ...]:
+    return kind, out, 0, 0, a, 0, 0, b, 0, 0, width, k, offset
+
+
+def _task_fields(task: Task, prefix_upper: int, state: int, streams: int) -> list[int]:
     starts = task.latest - task.earliest + 1
-    queue = min(task.duration + 1, starts + task.slack)
+    block = min(task.duration + 1, starts + task.slack)
     ring = min(task.wait + task.slack + 2, starts) if task.prefix else 0
-    # An odd number of cache lines, so that the streams' states do not evict each other.
-    pitch = ((online.STATE_FIELDS + 2 * queue + ring + 7) // 8 | 1) * 8
+    # An odd number of cache lines, so that the rows do not evict each other.
+    pitch = streams if streams < 64 else ((streams + 7) // 8 | 1) * 8
     times = [task.duration, task.earliest, task.latest, task.wait, task.slack]
-    return [*times, prefix_upper, state, pitch, queue, ring]
+    return [*times, prefix_upper, state, pitch, block, ring]

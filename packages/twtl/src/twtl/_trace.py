@@ -36,8 +36,9 @@ def read_signals(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple
         return [], np.shape(trace[known[0]]) if known else (0,)
     columns = [read_signal(trace, name) for name in names]
     shape = columns[0].shape
-    for name, column in zip(names, columns, strict=True):
+    for index, column in enumerate(columns):
         if column.shape != shape:
+            name = names[index]
             raise TwtlError(
                 f"signals differ in shape: {names[0]!r} has {shape} and {name!r} has {column.shape}"
             )
@@ -59,17 +60,21 @@ def read_signal(trace: Trace, name: str) -> Array:
 
 def precision(columns: Iterable[Array]) -> np.dtype[Any]:
     """float32 if that is what every numeric signal is, and otherwise float64."""
-    numeric = {column.dtype for column in columns if column.dtype.kind != "b"}
-    return _SINGLE if numeric == {_SINGLE} else _DOUBLE
+    found = _DOUBLE
+    for column in columns:
+        if column.dtype == _SINGLE:
+            found = _SINGLE
+        elif column.dtype.kind != "b":
+            return _DOUBLE
+    return found
 
 
 def as_numbers(column: Array, dtype: np.dtype[Any]) -> Array:
-    """`column` in `dtype`, with true and false as +1 and -1."""
-    if column.dtype.kind != "b":
-        return column.astype(dtype, copy=False)
-    numbers = column.astype(dtype)
-    numbers += numbers
-    numbers -= 1
+    """A contiguous copy of `column` in `dtype`, with true and false as +1 and -1."""
+    numbers = column.astype(dtype, order="C")
+    if column.dtype.kind == "b":
+        numbers += numbers
+        numbers -= 1
     return numbers
 
 

@@ -20,14 +20,16 @@ Operator: TypeAlias = Literal["+", "-", "*", "/", "neg", "abs", "sqrt", "min", "
 Relation: TypeAlias = Literal["<", "<=", ">", ">=", "==", "!="]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Measured:
     """What every part of a tree knows of itself, so that no check has to walk the tree."""
 
-    size: int = field(init=False, repr=False, compare=False)
-    depth: int = field(init=False, repr=False, compare=False)
-    horizon: int = field(init=False, repr=False, compare=False)
-    is_state: bool = field(init=False, repr=False, compare=False)
+    size: int = field(init=False, repr=False)
+    depth: int = field(init=False, repr=False)
+    horizon: int = field(init=False, repr=False)
+    is_state: bool = field(init=False, repr=False)
+    _values: tuple[object, ...] = field(init=False, repr=False)
+    _hash: int = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         below = children(self)
@@ -42,24 +44,35 @@ class _Measured:
             raise TwtlError(f"the formula's horizon is more than {MAX_HORIZON:,} samples")
         timed = isinstance(self, Hold | Within | Concat)
         is_state = not timed and all(child.is_state for child in below)
+        values = tuple(getattr(self, name) for name in self.__match_args__)
         vars(self).update(size=size, depth=depth, horizon=horizon, is_state=is_state)
+        vars(self).update(_values=values, _hash=hash((type(self), values)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values == other._values
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), self._values  # another process has other hashes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Signal(_Measured):
     """A numeric signal."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Number(_Measured):
     """A finite number."""
 
     value: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arithmetic(_Measured):
     """`neg`, `abs` or `sqrt` of one operand, or another operator folded from the left."""
 
@@ -67,21 +80,21 @@ class Arithmetic(_Measured):
     operands: tuple[Term, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Constant(_Measured):
     """`true` or `false`."""
 
     value: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Proposition(_Measured):
     """A Boolean signal, or a numeric one that is true where it is positive."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison(_Measured):
     """`left relation right`."""
 
@@ -90,28 +103,28 @@ class Comparison(_Measured):
     right: Term
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Not(_Measured):
     """`!body`."""
 
     body: Node
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class And(_Measured):
     """Two or more parts joined by `&`."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Or(_Measured):
     """Two or more parts joined by `|`."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Hold(_Measured):
     """`H^duration body`: the state `body` holds for `duration + 1` samples."""
 
@@ -129,7 +142,7 @@ class Hold(_Measured):
         super().__post_init__()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Within(_Measured):
     """`[body]^[start,end]`: `body` starts at `start` or later, and is complete by `end`."""
 
@@ -143,14 +156,14 @@ class Within(_Measured):
         super().__post_init__()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Concat(_Measured):
     """Two or more parts in sequence, associated to the left: `(p0 * p1) * p2`."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Named(_Measured):
     """`body` under a name, which serves messages and never changes a result."""
 

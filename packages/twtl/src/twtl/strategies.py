@@ -9,12 +9,21 @@ def test_alarm_stays_off(trace): ...
 ```
 """
 
-from collections.abc import Sequence
+import math
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
 
 from twtl._errors import TwtlError
+from twtl._examples import Demands, Samples, Schedule
 from twtl._formula import Formula
 from twtl._lengths import shortest
 from twtl._printer import check_name
+from twtl._ranges import read_ranges
+from twtl._trace import Array
 from twtl._tree import (
     SEMANTICS,
     And,
@@ -38,14 +47,19 @@ from twtl._tree import (
 )
 
 try:
+    from hypothesis import assume
     from hypothesis import strategies as st
+    from hypothesis.extra.numpy import arrays
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         "twtl.strategies needs Hypothesis: pip install hypothesis", name=error.name
     ) from error
 
-__all__ = ["formulas"]
+__all__ = ["formulas", "satisfying", "traces", "violating"]
 
+Ranges: TypeAlias = Mapping[str, tuple[float, float]]
+
+_MAX_SAMPLES = 100_000
 _RELATIONS: tuple[Relation, ...] = (">", "<", ">=", "<=", "==", "!=")
 _OPERATORS: tuple[Operator, ...] = ("+", "-", "*", "min", "max", "abs", "neg")
 
@@ -118,3 +132,82 @@ def formulas(
                 return join(And if kind == "&" else Or if kind == "|" else Concat, parts)
 
     return Formula(node(max_depth), reading)
+
+
+def traces(
+    formula: Formula, *, length: int | None = None, ranges: Ranges | None = None
+) -> st.SearchStrategy[dict[str, Array]]:
+    """Traces of the signals that `formula` reads, whatever their verdict.
+
+    Args:
+        formula: A signal that it uses only as a proposition is Boolean, unless it has a range.
+        length: The samples in a trace. The default is `horizon + 1`.
+        ranges: The (low, high) of some signals, which the formula need not read. The others go up
+            to twice the formula's largest number, in both directions.
+    """
+    return _with_verdict(formula, None, length, ranges)
+
+
+def satisfying(
+    formula: Formula, *, length: int | None = None, ranges: Ranges | None = None
+) -> st.SearchStrategy[dict[str, Array]]:
+    """`traces` that satisfy `formula`. They are built, so a rare verdict is no obstacle.
+
+    The search is random. Where it finds nothing, Hypothesis raises `Unsatisfiable`.
+    """
+    return _with_verdict(formula, True, length, ranges)
+
+
+def violating(
+    formula: Formula, *, length: int | None = None, ranges: Ranges | None = None
+) -> st.SearchStrategy[dict[str, Array]]:
+    """`traces` that do not satisfy `formula`, found as for `satisfying`."""
+    return _with_verdict(formula, False, length, ranges)
+
+
+def _with_verdict(
+    formula: Formula, verdict: bool | None, length: int | None, ranges: Ranges | None
+) -> st.SearchStrategy[dict[str, Array]]:
+    if not isinstance(formula, Formula):
+        raise TwtlError(f"traces are drawn for a parsed formula, not for {formula!r}")
+    count = formula.horizon + 1 if length is None else length
+    if not 0 <= count <= _MAX_SAMPLES:
+        raise TwtlError(f"a drawn trace has 0 to {_MAX_SAMPLES:,} samples, not {count:,}")
+    limits = read_ranges(ranges or {}, list(ranges or {}))
+    if not all(math.isfinite(high - low) for low, high in limits.values()):
+        raise TwtlError("traces are drawn from finite ranges")
+    samples = Samples(formula, limits)
+    rows = [
+        arrays(float, count, elements=_values(*ends, boolean=name in samples.booleans))
+        for name, ends in samples.ranges.items()
+    ]
+
+    @st.composite
+    def repaired(draw: st.DrawFn) -> dict[str, Array]:
+        """A drawn trace, in which only the samples that miss their demands are replaced."""
+        values = np.array([draw(row) for row in rows])
+        rng = random.Random(draw(st.integers(0, 2**32)))
+        schedule = Schedule(samples, formula.semantics, rng)
+        if verdict is not None:
+            assume(schedule.force(formula.plain, 0, min(count - 1, formula.horizon), verdict))
+        times: dict[Demands, list[int]] = defaultdict(list)
+        for time in range(count):
+            times[schedule.demands.get(time, frozenset())].append(time)
+        for demands, some in times.items():
+            missed = np.array(some)[samples.shortfall(values[:, some], demands) > 0]
+            if missed.size:
+                good = samples.meeting(demands)
+                assume(good.size)
+                values[:, missed] = good[:, rng.choices(range(good.shape[1]), k=missed.size)]
+        return samples.as_trace(values)
+
+    return repaired()
+
+
+def _values(low: float, high: float, *, boolean: bool) -> st.SearchStrategy[float]:
+    if boolean:
+        return st.sampled_from((-1.0, 1.0))
+    # Round numbers make ties, at which strict and weak comparisons differ.
+    return st.floats(low, high) | st.floats(low, high).map(
+        lambda value: min(max(round(2 * value) / 2, low), high)
+    )

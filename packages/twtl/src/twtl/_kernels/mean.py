@@ -5,6 +5,7 @@ min(r, 0). Sums are only ever added to, so a tiny margin keeps its sign. Because
 short series give log1p and expm1 to full precision, and unlike calls they can be vectorised.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,15 @@ from twtl._kernels.native import (
     inner,
     is_single,
     lesser,
+    multiply_add,
     narrowed,
     outer,
 )
 
 SCRATCH = 5
 """The rows of scratch that `mean` needs."""
+
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(n) for n in range(18)])
 
 
 @inner
@@ -39,7 +43,7 @@ def _add_terms(logs: Pointer, lacks: Pointer, x: Pointer, n: int, factor: float)
         reciprocal = one / (two + r)
         square, series = (r * reciprocal) * (r * reciprocal), zero
         for power in range(degree):
-            series = series * square + narrowed(2 / (2 * (degree - power) - 1), x)
+            series = multiply_add(series, square, narrowed(2 / (2 * (degree - power) - 1), x))
         logs[i] += r * (reciprocal * series) if r > zero else nothing
         lacks[i] += lesser(r, zero)
 
@@ -84,9 +88,9 @@ def _finish(
     base, growth = narrowed(terms, out), narrowed(more, out)
     for i in range(n):
         share = one / (base + growth * narrowed(np.int32(i), out))
-        y, series = logs[i] * share, one
-        for power in range(degree - 1):  # expm1(y) / y
-            series = one + series * (y * narrowed(1 / (degree - power), out))
+        y, series = logs[i] * share, zero
+        for power in range(degree):  # expm1(y) / y
+            series = multiply_add(series, y, narrowed(_INVERSE_FACTORIALS[degree - power], out))
         geometric = lesser(greater(y * series, tiny), one)
         arithmetic = lesser(lacks[i] * share, -tiny) if lacks[i] < zero else zero
         out[i] = sign * (geometric if logs[i] >= zero else arithmetic) + zero

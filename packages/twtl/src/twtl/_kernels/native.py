@@ -13,9 +13,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
-from numba.extending import intrinsic
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, models, register_model
 
 Pointer: TypeAlias = Any
+
+LANES = 4
 
 _pointer_to: Callable[[Any], Any] = types.CPointer
 
@@ -60,6 +63,15 @@ def inner(function: _F) -> _F:
 
 
 @cache
+def entry_point(function: Any, *signature: Any) -> Callable[..., Any]:
+    """A kernel without the search for its signature, which can take longer than its work.
+
+    Nothing checks the types of the arguments.
+    """
+    return cast(Callable[..., Any], function.compile(signature))
+
+
+@cache
 def _checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
 
@@ -82,6 +94,12 @@ def first(_: Any, array: Any) -> Any:
 def at(_: Any, pointer: Any, offset: Any) -> Any:
     """`pointer`, moved by `offset` elements."""
     return pointer(pointer, types.intp), lambda _, builder, __, args: builder.gep(args[0], args[1:])
+
+
+@_primitive
+def address_of(_: Any, pointer: Any) -> Any:
+    """`pointer` as an integer."""
+    return types.int64(pointer), lambda _, builder, __, a: builder.ptrtoint(a[0], ir.IntType(64))
 
 
 @_primitive
@@ -119,13 +137,64 @@ def add_in_any_order(_: Any, a: Any, b: Any) -> Any:
     return a(a, a), lambda _, builder, __, args: builder.fadd(*args, flags=("reassoc", "nsz"))
 
 
+class _Lanes(types.Type):
+    """The Numba type of `LANES` consecutive values in one vector register."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+@_primitive
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    """The `LANES` values from `pointer[index]`, as a vector that `lesser` and `greater` take."""
+    lanes = _Lanes(pointer.dtype)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = context.get_value_type(lanes).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(args[0], args[1:]), vector), align=4)
+
+    return lanes(pointer, types.intp), build
+
+
+@_primitive
+def store(_: Any, pointer: Any, index: Any, lanes: Any) -> Any:
+    """Write a vector from `pointer[index]` on."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        place = builder.bitcast(builder.gep(args[0], args[1:2]), args[2].type.as_pointer())
+        builder.store(args[2], place, align=4)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, lanes), build
+
+
+@_primitive
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, in one instruction where the processor has it."""
+
+    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        product = builder.fmul(args[0], args[1], flags=("contract",))
+        return builder.fadd(product, args[2], flags=("contract",))
+
+    return a(a, a, a), build
+
+
 def _extremum(name: str) -> Callable[..., Any]:
     def typer(_: Any, a: Any, b: Any) -> Any:
         def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
             real = args[0].type
-            function = builder.module.declare_intrinsic(
-                name, [real], ir.FunctionType(real, [real, real])
-            )
+            bits = a.dtype.bitwidth if isinstance(a, _Lanes) else a.bitwidth
+            full_name = f"{name}.{f'v{LANES}' if isinstance(a, _Lanes) else ''}f{bits}"
+            signature = ir.FunctionType(real, [real, real])
+            function = get_or_insert_function(builder.module, signature, full_name)
             # NaN is refused beforehand. These flags keep infinities, and allow one instruction.
             return builder.call(function, args, fastmath=("nnan", "nsz"))
 
@@ -139,6 +208,6 @@ greater = _extremum("llvm.maxnum")
 
 
 @inner
-def extreme(a: float, b: float, largest: bool) -> float:
+def extreme(a: Any, b: Any, largest: bool) -> Any:
     """The greater or the lesser. The compiler moves the test out of the loops that call this."""
-    return greater(a, b) if largest else lesser(a, b)  # type: ignore[no-any-return]
+    return greater(a, b) if largest else lesser(a, b)

@@ -1,25 +1,35 @@
 """One step of an online monitor, on one block of memory that holds its program and its state.
 
-A *task* is a window of a hold. It keeps the attempts at the hold that could still be the best, in
-a queue: an attempt is dropped once an earlier one, which ends sooner, is at least as good. So each
-sample enters and leaves the queue once, and costs the same whatever the horizon.
+A *task* is a window of a hold. An *attempt* at the hold has a weight, which says how well it may
+begin then, and its value is the least of that weight and of its margins. Time is cut into blocks as
+long as the hold. At the end of a block one backward pass gives the values so far of all attempts
+that began in it, and the next block only adds a running minimum to them. So the cost of a sample
+depends neither on the horizon nor on the data.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
-from twtl._kernels.native import Pointer, at, brief, first, greater, inner, integers, lesser
+from twtl._kernels.native import (
+    Pointer,
+    at,
+    brief,
+    entry_point,
+    first,
+    greater,
+    inner,
+    integers,
+    lesser,
+)
 from twtl._kernels.pointwise import (
     CHECK,
     COLUMNS,
     OP,
     OUT,
-    SPAN,
     TASK,
     WIDTH,
     A,
@@ -34,7 +44,7 @@ TIE = 2.3e-308
 
 # The header's fields, which are integers. The last three say what the next call is to do.
 STREAMS, HORIZON, CODE, LENGTH, FIRST_TASK, REGISTERS, ROOT_LOWER, ROOT_UPPER = range(8)
-CULPRIT, SINGLE, MASKED, REPEAT = range(8, 12)
+SIGNALS, CULPRIT, SINGLE, MASKED, REPEAT = range(8, 13)
 HEADER = 16
 
 # The rows of one value a stream that follow the header. The first two are integers.
@@ -46,44 +56,52 @@ DURATION = 0  # of the hold
 EARLIEST, LATEST = 1, 2  # the times at which the task may start
 WAIT, SLACK = 3, 4  # the hold begins between WAIT and WAIT + SLACK steps after the task starts
 PREFIX_UPPER = 5  # for a stage of an eager sequence, the register of its prefix's upper bound
-STATE, PITCH, QUEUE, RING = 6, 7, 8, 9  # the place of its states, and their sizes
+STATE, PITCH, BLOCK, RING = 6, 7, 8, 9  # the place and pitch of its state, and the sizes in it
 UNSEEN_LOWER, UNSEEN_UPPER = 10, 11  # bounds on the margin at a future sample
 TASK_FIELDS = 12
 
-# One stream's state in a task. The queue of (value, start) follows, then the ring of weights.
-BEST, HEAD, SIZE, PREFIX_BEFORE, PEAK, PEAK_WEIGHT = range(6)
-STATE_FIELDS = 6
+# The rows of a task's state, of one value a stream. Two rows follow for each sample of a block,
+# and then the ring of the weights that its prefix gave.
+BEST = 0  # of the finished attempts
+PHASE, LEAST, FRESH = 1, 2, 3  # in this block: the position, least margin and best attempt
+PREFIX_BEFORE, PEAK, PEAK_WEIGHT = 4, 5, 6
+STATE_ROWS = 7
 
 UNCHANGED, CHANGED, FAILED = range(3)
+
+MEMORY = float64[::1]
 
 
 @inner
 def _attempt(
-    state: Pointer, capacity: int, duration: int, now: int, margin: float, weight: float
+    state: Pointer, pitch: int, size: int, duration: int, age: int, margin: float, weight: float
 ) -> float:
-    """Add a sample to the attempts, and begin one of `weight`. Returns the best unfinished one."""
-    counts, queue = integers(state), at(state, STATE_FIELDS)
-    if margin <= state[BEST]:
-        counts[HEAD] = counts[SIZE] = 0
-        return -np.inf
-    head, size = counts[HEAD], counts[SIZE]
-    back = head + size - 1
-    back -= capacity if back >= capacity else 0
-    value, begun, beaten = lesser(margin, weight), now, state[BEST]
-    while size:
-        if queue[2 * back] < margin:
-            beaten = queue[2 * back]
-            break
-        value, begun = margin, integers(queue)[2 * back + 1]
-        size, back = size - 1, (back if back else capacity) - 1
-    if value > beaten:
-        size, back = size + 1, back + 1 if back + 1 < capacity else 0
-        queue[2 * back], integers(queue)[2 * back + 1] = value, begun
-    if size and integers(queue)[2 * head + 1] + duration == now:
-        state[BEST] = queue[2 * head]
-        size, head = size - 1, head + 1 if head + 1 < capacity else 0
-    counts[HEAD], counts[SIZE] = head, size
-    return queue[2 * back] if size else -np.inf
+    """Add a sample to the attempts, and begin one of `weight`. Returns the best unfinished one.
+
+    `age` counts from the first attempt. A block keeps `size` samples: no attempt begins later.
+    """
+    margins, weights = at(state, STATE_ROWS * pitch), at(state, (STATE_ROWS + 1) * pitch)
+    phase, stride = integers(state)[PHASE * pitch], 2 * pitch
+    least = lesser(state[LEAST * pitch], margin)
+    fresh = lesser(greater(state[FRESH * pitch], weight), margin)
+    if phase < size:
+        margins[phase * stride], weights[phase * stride] = margin, weight
+    else:
+        margins[(size - 1) * stride] = lesser(margins[(size - 1) * stride], margin)
+    if phase == duration:
+        # Margins become each attempt's value, and weights the best of the attempts after it.
+        least, fresh = np.inf, -np.inf
+        for index in range((size - 1) * stride, -1, -stride):
+            least = lesser(least, margins[index])
+            margins[index], weights[index] = lesser(least, weights[index]), fresh
+            fresh = greater(fresh, margins[index])
+        phase, least, fresh = -1, np.inf, -np.inf
+    phase += 1
+    integers(state)[PHASE * pitch], state[LEAST * pitch], state[FRESH * pitch] = phase, least, fresh
+    if age >= duration:  # the attempt at this phase of the last block ends now
+        state[BEST] = greater(state[BEST], lesser(margins[phase * stride], least))
+        fresh = greater(fresh, lesser(weights[phase * stride], least))
+    return fresh  # type: ignore[no-any-return]
 
 
 @inner
@@ -92,8 +110,8 @@ def _best_weight(task: Pointer, state: Pointer, since: int, until: int) -> float
     since, until = max(since, task[EARLIEST]), min(until, task[LATEST])
     if since > until:
         return -np.inf
-    nearest = min(max(integers(state)[PEAK], since), until)
-    return state[STATE_FIELDS + 2 * task[QUEUE] + nearest % task[RING]]  # type: ignore[no-any-return]
+    nearest = min(max(integers(state)[PEAK * task[PITCH]], since), until)
+    return state[(STATE_ROWS + 2 * task[BLOCK] + nearest % task[RING]) * task[PITCH]]  # type: ignore[no-any-return]
 
 
 @inner
@@ -107,7 +125,7 @@ def _advance_task(memory: Pointer, step: Pointer, begin: int, end: int) -> None:
     prefix_lower = at(registers, int(step[B]) * streams)
     prefix_upper = at(registers, task[PREFIX_UPPER] * streams)
     clock, wanted = at(header, HEADER + CLOCK * streams), at(header, HEADER + WANTED * streams)
-    duration, capacity, ring = task[DURATION], task[QUEUE], task[RING]
+    duration, size, ring = task[DURATION], task[BLOCK], task[RING]
     wait, longest_wait = task[WAIT], task[WAIT] + task[SLACK]
     opens, closes = task[EARLIEST] + wait, task[LATEST] + longest_wait
     states, pitch = at(memory, task[STATE]), task[PITCH]
@@ -115,25 +133,26 @@ def _advance_task(memory: Pointer, step: Pointer, begin: int, end: int) -> None:
     for stream in range(begin, end):
         if not wanted[stream]:
             continue
-        now, state = clock[stream], at(states, stream * pitch)
+        now, state = clock[stream], at(states, stream)
         if now < 0:
-            state[BEST] = state[PREFIX_BEFORE] = state[PEAK_WEIGHT] = -np.inf
-            integers(state)[HEAD] = integers(state)[SIZE] = 0
+            state[BEST] = state[PREFIX_BEFORE * pitch] = state[PEAK_WEIGHT * pitch] = -np.inf
+            state[LEAST * pitch], state[FRESH * pitch] = np.inf, -np.inf
+            integers(state)[PHASE * pitch] = 0
         hope = -np.inf
         if opens <= now <= closes + duration:
             weight = np.inf if now <= closes else -np.inf
             if ring:
                 weight = _best_weight(task, state, now - longest_wait, now - wait)
-            hope = _attempt(state, capacity, duration, now, margins[stream], weight)
+            hope = _attempt(state, pitch, size, duration, now - opens, margins[stream], weight)
         if ring:
             # The task starts at the next sample to the degree that its prefix is first met now.
             met = prefix_lower[stream]
             if task[EARLIEST] <= now + 1 <= task[LATEST]:
-                weight = lesser(met, -state[PREFIX_BEFORE])
-                state[STATE_FIELDS + 2 * capacity + (now + 1) % ring] = weight
-                if weight >= state[PEAK_WEIGHT]:
-                    state[PEAK_WEIGHT], integers(state)[PEAK] = weight, now + 1
-            state[PREFIX_BEFORE] = met
+                weight = lesser(met, -state[PREFIX_BEFORE * pitch])
+                state[(STATE_ROWS + 2 * size + (now + 1) % ring) * pitch] = weight
+                if weight >= state[PEAK_WEIGHT * pitch]:
+                    state[PEAK_WEIGHT * pitch], integers(state)[PEAK * pitch] = weight, now + 1
+            state[PREFIX_BEFORE * pitch] = met
             hope = greater(hope, _best_weight(task, state, now + 1 - longest_wait, now + 1))
             if now + 1 < task[LATEST]:
                 hope = greater(hope, lesser(prefix_upper[stream], -met))
@@ -153,8 +172,8 @@ def _advance(memory: Pointer, counter: int, begin: int, end: int) -> int:
         step = at(memory, header[CODE] + index * COLUMNS)
         op, k, offset = int(step[OP]), step[K], step[L]
         out, a = at(registers, int(step[OUT]) * streams), at(registers, int(step[A]) * streams)
-        # Rounding each result gives what float32 arithmetic would. SPAN marks arithmetic.
-        rounds = header[SINGLE] and step[SPAN]
+        # Rounding each result gives what float32 arithmetic would. WIDTH marks arithmetic.
+        rounds = header[SINGLE] and step[WIDTH]
         if rounds:
             k, offset = float(np.float32(k)), float(np.float32(offset))
         if op == TASK:
@@ -191,14 +210,13 @@ def _advance(memory: Pointer, counter: int, begin: int, end: int) -> int:
     return status
 
 
-@brief
-def advance(block: NDArray[Any]) -> int:
+@inner
+def advance_all(memory: Pointer) -> int:
     """Give the sample in the input registers to each wanted stream that is within its horizon.
 
     A stream whose clock is -1 takes no sample, and starts afresh. After `FAILED`, which is a check
     of the sample, no stream has moved.
     """
-    memory = first(block)
     header = integers(memory)
     streams, everyone, horizon = header[STREAMS], not header[MASKED], header[HORIZON]
     clock, wanted = at(header, HEADER + CLOCK * streams), at(header, HEADER + WANTED * streams)
@@ -217,7 +235,12 @@ def advance(block: NDArray[Any]) -> int:
         counter, end = header[FIRST_TASK], begin + 1
 
 
-@cache
-def entry_point() -> Callable[[NDArray[Any]], int]:
-    """`advance` without the search for a signature, which takes longer than one stream's step."""
-    return advance.compile((float64[::1],))  # type: ignore[attr-defined,no-any-return]
+@brief
+def advance(block: NDArray[Any]) -> int:
+    """`advance_all`, for Python."""
+    return advance_all(first(block))
+
+
+def direct_advance() -> Callable[[NDArray[Any]], int]:
+    """`advance`, by its quickest way in."""
+    return entry_point(advance, MEMORY)

@@ -4,9 +4,11 @@ import math
 
 from twtl._kernels.native import Pointer, greater, inner, lesser, narrowed
 
-# The columns of an instruction. K and L are its constants.
-OP, OUT, A, A_SHIFT, B, B_SHIFT, SPAN, WIDTH, K, L = range(10)
-COLUMNS = 10
+# The columns of an instruction. OUT, A and B each begin an operand: its register, then the shift at
+# which it is read, then its span, which is how many more values than starts a row of it has.
+OP, OUT, A, B, WIDTH, K, L = 0, 1, 4, 7, 10, 11, 12
+SHIFT, SPAN = 1, 2
+COLUMNS = 13
 
 AFFINE = 0  # a * k + l
 NEGATE = 1  # a formula's negation: AFFINE, but on intervals it also swaps the ends

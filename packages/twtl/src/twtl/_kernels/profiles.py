@@ -28,11 +28,17 @@ def follow_signal(out: NDArray[Any], weights: NDArray[Any], signal: NDArray[Any]
 
 @outer
 def follow_table(
-    out: NDArray[Any], weights: NDArray[Any], table: NDArray[Any], begin: int, end: int
+    out: NDArray[Any],
+    weights: NDArray[Any],
+    table: NDArray[Any],
+    begin: int,
+    end: int,
+    skipped: int,
 ) -> None:
-    """Raise `out[r, i, k + q]` to `min(weights[r, i, k], table[r, i + k - begin, q])`.
+    """Raise `out[r, i, k + q - skipped]` to `min(weights[r, i, k], table[r, i + k - begin, q])`.
 
-    k runs from `begin` to before `end`. All three are contiguous.
+    k runs from `begin` to before `end`. Rows of `table` never fall, and what would land before
+    `out` raises its first entry. All three are contiguous.
     """
     rows, starts, n = out.shape
     _, entries, width = table.shape
@@ -41,10 +47,12 @@ def follow_table(
             line = row * starts + start
             for k in range(begin, end):
                 weight = first(weights)[line * weights.shape[2] + k]
-                target = at(first(out), line * n + k)
-                value = at(first(table), (row * entries + start + k - begin) * width)
-                for q in range(min(width, n - k)):
-                    target[q] = greater(target[q], lesser(weight, value[q]))
+                q = min(max(skipped - k, 0), width - 1)
+                ahead = max(k + q - skipped, 0)
+                target = at(first(out), line * n + ahead)
+                value = at(first(table), (row * entries + start + k - begin) * width + q)
+                for i in range(min(width - q, n - ahead)):
+                    target[i] = greater(target[i], lesser(weight, value[i]))
 
 
 @outer
