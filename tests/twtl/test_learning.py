@@ -49,12 +49,12 @@ def test_demonstrations_that_end_when_the_task_is_done(semantics):
 
 def test_two_uses_of_a_name_get_a_deadline_each_and_a_negation_keeps_its_own():
     shape = twtl.parse("(go * go) & ![B]^[0,1]", "eager", definitions={"go": "[A]^[0,9]"})
-    learned = twtl.learn_deadlines(shape, as_trace("- A - - - A".split()))
+    learned = twtl.learn_deadlines(shape, as_trace("-A---A"))
     assert str(learned.formula) == "([A]^[0,1] * [A]^[0,3]) & ![B]^[0,1]"
 
 
 def test_refusals():
-    shape, trace = twtl.parse("[A]^[0,1] * [B]^[0,1]"), as_trace("- A - - B".split())
+    shape, trace = twtl.parse("[A]^[0,1] * [B]^[0,1]"), as_trace("-A--B")
     with pytest.raises(twtl.TwtlError, match="no deadline to learn"):
         twtl.learn_deadlines(twtl.parse("H^1 A"), trace)
     with pytest.raises(twtl.TwtlError, match="at least one good trace"):

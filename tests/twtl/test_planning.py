@@ -1,4 +1,7 @@
 import math
+import runpy
+import sys
+from pathlib import Path
 
 import brute_force
 import networkx as nx
@@ -219,3 +222,12 @@ def test_other_refusals():
     refused("start 7 is not a node", start=7)
     refused("not dict", graph={0: [1]})
     refused("passed 1 pairs", "H^3 A", line("A", "A", "A", "A"), max_pairs=1)
+
+
+def test_the_example_plans_verifies_and_learns(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["robot_mission.py"])
+    runpy.run_path(Path(__file__).parents[2] / "examples/robot_mission.py", run_name="__main__")
+    out = capsys.readouterr().out
+    assert "stages were met at samples 5, 9 and 14" in out
+    assert "late by more than 3 steps" in out
+    assert "runs: [H^2 A]^[0,6] * ([H^1 B]^[0,3] | [H^1 C]^[1,4]) * [H^1 D]^[0,6]" in out

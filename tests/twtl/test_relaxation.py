@@ -67,6 +67,14 @@ def test_on_a_chain_the_relaxation_is_the_worst_lateness():
     assert np.array_equal(worst, phi.relaxation(batch))
 
 
+def test_a_long_log_that_is_very_late():
+    x = np.zeros(3_000_000)
+    x[[200_000, 2_500_000]] = 1
+    phi = twtl.parse("[x > 0]^[0,10] * [x > 0]^[0,10]")
+    assert phi.relaxation({"x": x}) == 2_500_000 - 200_001 - 10
+    assert [timing.met_at for timing in phi.lateness({"x": x})] == [200_000, 2_500_000]
+
+
 def test_nan_counts_only_where_it_is_read():
     phi = twtl.parse("[x > 0]^[0,1]")
     assert phi.relaxation({"x": [1, 0, np.nan]}) == -1

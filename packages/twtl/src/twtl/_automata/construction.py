@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from twtl._automata.machines import Clock, Holding, Machine, Parallel, Search, Stages
+from twtl._lengths import stretches
 from twtl._tree import And, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
 
 
@@ -41,14 +42,29 @@ def _build(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> M
             machines = [_build(part, semantics, shift, gaps) for part in parts]
             return Parallel(machines, need_all=isinstance(node, And))
         case Concat(parts):
-            first, *rest = [_build(part, semantics, shift, gaps) for part in parts]
-            return Stages([first, *(map(Search, rest) if gaps else rest)])
+            later = _from_any_start if gaps else _build
+            rest = [later(part, semantics, shift, gaps) for part in parts[1:]]
+            return Stages([_build(parts[0], semantics, shift, gaps), *rest])
         case Within(body, start, end):
-            window: Machine = Search(_build(body, semantics, shift, gaps))
-            if start:
-                window = Stages([Holding(Constant(True), start), window])
+            window = _after(start, _from_any_start(body, semantics, shift, gaps))
             if shift is None:
                 return window
             samples = max(end + shift + 1, 0)
             return Clock(window, samples, "early" if semantics == "eager" else "closing")
     raise AssertionError(f"a name is left in {node}")
+
+
+def _from_any_start(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> Machine:
+    match node:
+        case Within(body, start, end) if (
+            semantics != "eager" and body.horizon <= end - start and not stretches(body, semantics)
+        ):
+            # A closing window that may start late closes when its body is met, or at `end` if
+            # that is later. Saying so spares one attempt for each sample of its width.
+            met = _after(start, _from_any_start(body, semantics, shift, gaps))
+            return Parallel([met, Holding(Constant(True), end + 1)], need_all=True)
+    return Search(_build(node, semantics, shift, gaps))
+
+
+def _after(samples: int, machine: Machine) -> Machine:
+    return Stages([Holding(Constant(True), samples), machine]) if samples else machine

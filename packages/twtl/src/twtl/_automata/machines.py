@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from twtl._automata.alphabets import Alphabet
 from twtl._errors import TwtlError
 from twtl._lengths import NEVER
-from twtl._tree import Node
+from twtl._tree import Constant, Node
 
 DONE, DEAD = -1, -2
 
@@ -41,6 +41,10 @@ class Machine(ABC):
     def needs(self, state: int) -> int:
         """A lower bound on the letters from `state` to `DONE`."""
 
+    def sure_within(self, state: int) -> int:
+        """The letters within which `state` reaches `DONE` whatever they are, or `NEVER`."""
+        return NEVER
+
     def rank(self, state: int) -> Rank:
         """A family and costs. In one family, a state with no greater cost is never done later."""
         return state, ()
@@ -67,6 +71,9 @@ class Holding(Machine):
 
     def needs(self, state: int) -> int:
         return state
+
+    def sure_within(self, state: int) -> int:
+        return state if self._condition == Constant(True) else NEVER
 
     def rank(self, state: int) -> Rank:
         return None, (state,)
@@ -99,6 +106,10 @@ class Stages(Machine):
     def needs(self, state: int) -> int:
         inner, stage = divmod(state, len(self._parts))
         return self._parts[stage].needs(inner) + self._needed_after[stage]
+
+    def sure_within(self, state: int) -> int:
+        inner, stage = divmod(state, len(self._parts))
+        return self._parts[stage].sure_within(inner) if stage == len(self._parts) - 1 else NEVER
 
     def rank(self, state: int) -> Rank:
         inner, stage = divmod(state, len(self._parts))
@@ -151,10 +162,11 @@ class Clock(Machine):
         running, left = divmod(state, self._span)
         return self._inner.needs(running - 1) if self._early else left
 
+    def sure_within(self, state: int) -> int:
+        return state if state < self._span else NEVER
+
     def rank(self, state: int) -> Rank:
         running, left = divmod(state, self._span)
-        if not running:
-            return None, (left,)
         if not self._early:
             return state, ()
         family, costs = self._inner.rank(running - 1)
@@ -235,6 +247,10 @@ class Parallel(_Product):
         ]
         return self._together(each, self._decisive, alphabet)
 
+    def sure_within(self, state: int) -> int:
+        pairs = zip(self._parts, self._members[state], strict=True)
+        return self._combine(part.sure_within(inner) for part, inner in pairs if inner >= 0)
+
     def rank(self, state: int) -> Rank:
         pairs = zip(self._parts, self._members[state], strict=True)
         ranks = [part.rank(inner) if inner >= 0 else (inner, ()) for part, inner in pairs]
@@ -265,10 +281,14 @@ class Search(_Product):
             edges = self._edges[state, alphabet] = self._together(each, DONE, alphabet)
         return edges
 
+    def sure_within(self, state: int) -> int:
+        return min(map(self._body.sure_within, self._members[state]))
+
     def _join(self, members: tuple[int, ...]) -> int:
-        ranks = {
-            attempt: self._body.rank(attempt) for attempt in {*members, self._body.start} - {DEAD}
-        }
+        body = self._body
+        attempts = {*members, body.start} - {DEAD}
+        letters, surest = min((body.sure_within(attempt), attempt) for attempt in attempts)
+        ranks = {a: body.rank(a) for a in attempts if a == surest or body.needs(a) < letters}
         cheapest: dict[Hashable, tuple[int, ...]] = {}
         kept = []
         for attempt in sorted(ranks, key=lambda attempt: (ranks[attempt][1], attempt)):
@@ -276,4 +296,4 @@ class Search(_Product):
             if family not in cheapest or not all(map(le, cheapest[family], costs)):
                 cheapest.setdefault(family, costs)
                 kept.append(attempt)
-        return self._state(tuple(kept), min(map(self._body.needs, kept)))
+        return self._state(tuple(kept), min(map(body.needs, kept)))

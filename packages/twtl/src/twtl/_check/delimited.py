@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -82,6 +83,8 @@ class DelimitedTable:
             own = cells[index :: len(places)]
             if self._wanted is not None or _holds_values(own):
                 arrays[column.name] = column.array(own, lines)
+        if not arrays and self._wanted is None:
+            raise TwtlError("no column holds numbers or truth values")
         return arrays
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -113,16 +116,25 @@ def _find_header(text: Iterator[str], wanted: Sequence[str]) -> tuple[_Header, i
 
     Returns it, its line number, and the lines that were read after it.
     """
-    lines: list[str] = []
+    # With no names to look for, the table is known by its width. A live stream always has names.
+    lines = [] if wanted else list(islice(text, MAX_PREAMBLE))
+    widths = Counter((h.separator, len(h.names)) for line in lines for h in _headers(line))
     candidates: list[_Header] = []
     number = 0
-    for line in islice(text, MAX_PREAMBLE):
-        lines.append(line)
+    for count, line in enumerate(islice(text, MAX_PREAMBLE) if wanted else lines, 1):
+        if wanted:
+            lines.append(line)
         for header in candidates:
             if _is_sample(_cells(line, header.separator), header, wanted):
                 return header, number, lines[number:]
-        if headers := [h for h in _headers(line) if _could_head(h, wanted)]:
-            candidates, number = headers, len(lines)
+        headers = [header for header in _headers(line) if _could_head(header, wanted)]
+        if not wanted:
+            named = sum(map(bool, candidates[0].names)) if candidates else 0
+            headers = [
+                h for h in headers if _is_usual(h, widths) and sum(map(bool, h.names)) >= named
+            ]
+        if headers:
+            candidates, number = headers, count
     if candidates:
         return candidates[0], number, lines[number:]
     raise _no_header(lines, wanted)
@@ -141,6 +153,11 @@ def _could_head(header: _Header, wanted: Sequence[str]) -> bool:
     if wanted:
         return _found(header, wanted) == len(wanted)
     return any(header.names) and not any(map(is_numeral, header.names))
+
+
+def _is_usual(header: _Header, widths: Counter[tuple[str, int]]) -> bool:
+    same = [count for (separator, _), count in widths.items() if separator == header.separator]
+    return 2 * widths[header.separator, len(header.names)] > max(same)
 
 
 def _found(header: _Header, wanted: Sequence[str]) -> int:

@@ -12,6 +12,7 @@ from twtl._errors import TwtlError
 from twtl._explain.explanation import Explanation
 from twtl._formula import Formula
 from twtl._trace import Array
+from twtl._tree import Concat, walk
 
 FORMAT_VERSION = 1
 
@@ -74,11 +75,15 @@ class Report:
             lines.append(f"robustness: between {self.lower:.6g} and {self.upper:.6g}")
         else:
             lines.append(f"robustness: {self.robustness + 0.0:.6g}")
+        # Relaxation reads a formula as "eager", which times a sequence differently from the others.
+        formula = self.explanation.formula
+        differs = formula.semantics != "eager" and any(
+            isinstance(n, Concat) for n in walk(formula.plain)
+        )
         if self.relaxation is not None:
-            eager = self.explanation.formula.semantics == "eager"
-            reading = "" if eager or not self.windows else ', read as "eager"'
-            lines.append(f"relaxation: {self.relaxation} ({_meaning(self.relaxation)}{reading})")
-        if len(self.windows) > 1:
+            caveat = ", if each stage starts when the one before is met" if differs else ""
+            lines.append(f"relaxation: {self.relaxation} ({_meaning(self.relaxation)}{caveat})")
+        if len(self.windows) > 1 and not differs:
             lines += [f"  {timing.window}: {_fate(timing)}" for timing in self.windows]
         if parts:
             lines += ["", self.explanation.table()]

@@ -66,7 +66,7 @@ def _read_npz(path: Path, wanted: Sequence[str] | None) -> dict[str, Array]:
             raise TwtlError(f"{name!r} is not a plain array, and is not read: {error}") from None
 
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return _select(archive.files, array, wanted)
     except zipfile.BadZipFile as error:
         raise TwtlError(f"this is not an archive from numpy.savez: {error}") from None

@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._deadlines.samples import Truths
+from twtl._deadlines.scans import NEVER, hold_ends
 from twtl._deadlines.windows import windows
-from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within, atoms
+from twtl._errors import TwtlError
+from twtl._limits import MAX_WORKSPACE
+from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within, atoms, walk
 
 Times: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
-
-NEVER = 2**52
 
 
 class Box(NamedTuple):
@@ -62,9 +63,15 @@ class Completions:
     def __init__(
         self, tree: Node, semantics: Semantics, truths: Truths, movable: Sequence[Within] = ()
     ) -> None:
-        self._tree, self._semantics, self._truth = tree, semantics, truths
+        self.tree, self._semantics, self._truth = tree, semantics, truths
         self._lengths = truths.lengths
-        self._end = truths.values.shape[-1]
+        self.samples = truths.values.shape[-1]
+        tables = 2 + sum(isinstance(node, Hold | Within) for node in walk(tree))
+        if 8 * tables * len(self._lengths) * self.samples > 2 * MAX_WORKSPACE:
+            raise TwtlError(
+                f"timing {len(self._lengths):,} x {self.samples:,} samples would take more than "
+                f"{2 * MAX_WORKSPACE >> 30} GB. Pass fewer traces, or shorter ones"
+            )
         # By identity, because equal windows in two places have a deadline each.
         self._index = {id(window): i for i, window in enumerate(movable)}
         self._tables: dict[tuple[int, bool], Times] = {}
@@ -72,13 +79,13 @@ class Completions:
         self._movable: dict[int, bool] = {}
         self._origin = at(np.zeros((1, 1, 1), dtype=np.int64))
         # The last start stands for every later one: past the end, all samples are alike.
-        self._every_start = at(np.arange(self._end + 1).reshape(1, 1, -1))
+        self._every_start = at(np.arange(self.samples + 1).reshape(1, 1, -1))
 
     def whole(self, box: Box) -> Bounds:
         """When the formula is complete, from sample 0. The shape is (traces, boxes)."""
-        done = self._complete(self._tree, self._origin, box, hopeful=False)
+        done = self._complete(self.tree, self._origin, box, hopeful=False)
         if self._semantics == "gapped":
-            done = _by(done, *(self.length(self._tree, ends, longest=True) for ends in box))
+            done = _by(done, *(self.length(self.tree, ends, longest=True) for ends in box))
         shape = (len(self._lengths), box.low.shape[1], 1)
         return Bounds(*(np.broadcast_to(array, shape)[..., 0] for array in done))  # type: ignore[arg-type]
 
@@ -98,7 +105,7 @@ class Completions:
 
     def timings(self, box: Box) -> Iterator[tuple[Times, Times]]:
         """For a box of one point: when each window starts, and when its body is first complete."""
-        return self._timings(self._tree, self._origin, box)
+        return self._timings(self.tree, self._origin, box)
 
     def _timings(self, node: Node, start: Bounds, box: Box) -> Iterator[tuple[Times, Times]]:
         match node:
@@ -108,7 +115,7 @@ class Completions:
                 if self._has_windows(body):
                     each = self._complete(body, self._every_start, box, hopeful=False).first
                     # Of the attempts that finish first, the latest leaves the most time to spare.
-                    latest = self._end - np.argmax((each == met)[..., ::-1], -1, keepdims=True)
+                    latest = self.samples - np.argmax((each == met)[..., ::-1], -1, keepdims=True)
                     yield from self._timings(body, at(np.where(met < NEVER, latest, NEVER)), box)
             case And(parts) | Or(parts) | Concat(parts):
                 for part in parts:
@@ -171,13 +178,10 @@ class Completions:
         """When `node`, in which no deadline moves, is complete from every start."""
         key = id(node), hopeful
         if key not in self._tables:
-            starts = self._every_start.first
             if node.is_state or isinstance(node, Hold):
-                breaks = self._next_break(node.body if isinstance(node, Hold) else node, hopeful)
-                ends = starts + node.horizon
-                self._tables[key] = np.where(breaks > ends, ends, NEVER)
+                self._tables[key] = self._hold_table(node, hopeful, soonest=False)
             elif isinstance(node, Not):
-                ends = starts + node.horizon
+                ends = self._every_start.first + node.horizon
                 body = self.table(node.body, not hopeful)
                 self._tables[key] = np.where(body > ends, ends, NEVER)
             else:
@@ -188,22 +192,26 @@ class Completions:
         """The least of `table` from each start on."""
         key = id(node), hopeful
         if key not in self._soonest_tables:
-            self._soonest_tables[key] = _least_from_here(self.table(node, hopeful))
+            self._soonest_tables[key] = (
+                self._hold_table(node, hopeful, soonest=True)
+                if node.is_state or isinstance(node, Hold)
+                else _least_from_here(self.table(node, hopeful))
+            )
         return self._soonest_tables[key]
 
-    def _next_break(self, state: Node, hopeful: bool) -> Times:
-        """From each start, the first sample at which `state` is false."""
-        starts = self._every_start.first[0]
-        truth = self._truth(state)
-        unknown = hopeful if atoms(state) else truth.all()
-        holds = np.full((len(self._lengths), self._end + 1), unknown)
-        np.copyto(holds[:, :-1], truth, where=starts[:, :-1] < self._lengths[:, None])
-        return _least_from_here(np.where(holds, NEVER, starts))[:, None]
+    def _hold_table(self, node: Node, hopeful: bool, *, soonest: bool) -> Times:
+        state = node.body if isinstance(node, Hold) else node
+        truth = np.ascontiguousarray(self._truth(state))
+        unknown = hopeful if atoms(state) else bool(truth.all())
+        table = np.empty((len(truth), self.samples + 1), dtype=np.int64)
+        hold_ends(truth, self._lengths, node.horizon, unknown, soonest, table)
+        return table[:, None]
 
     def look_up(self, table: Times, starts: Times) -> Times:
         """The entries of `table` for `starts`, which may lie past the end of the traces."""
-        inside = np.minimum(starts, self._end)
-        return np.minimum(np.take_along_axis(table, inside, axis=-1) + (starts - inside), NEVER)
+        inside = np.minimum(starts, self.samples)
+        times: Times = np.take_along_axis(table, inside, axis=-1) + (starts - inside)
+        return np.minimum(times, NEVER)
 
     def _has_windows(self, node: Node) -> bool:
         if id(node) not in self._movable:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from twtl._formula import Formula
 
 _Deadlines: TypeAlias = tuple[int, ...]
+_Bounded: TypeAlias = tuple[int, _Deadlines, _Deadlines]
+"""The fewest errors that a box can have, and its two corners."""
 
 _CELLS_A_ROUND = 100_000
 
@@ -109,7 +111,7 @@ class _Search:
         low = self._feasible(np.zeros((1, count), dtype=np.int64))
         # Any deadline past the longest trace acts as one at its end, which an outer one must hold.
         high = self._feasible(np.full((1, count), self._samples - 1))
-        queue: list[tuple[int, _Deadlines, _Deadlines]] = []
+        queue: list[_Bounded] = []
         best = (len(self._good) + 1, tuple(low[0].tolist()))
         examined = 0
         while True:
@@ -121,7 +123,7 @@ class _Search:
                 if more:
                     heapq.heappush(queue, (least, tuple(a), tuple(b)))
             examined += len(low)
-            chosen = []
+            chosen: list[_Bounded] = []
             while queue and queue[0][:2] < best and len(chosen) < self._round:
                 chosen.append(heapq.heappop(queue))
             if not chosen:

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._deadlines.completion import NEVER, Box, Completions, Flags, Times
+from twtl._deadlines.completion import Box, Completions, Flags, Times
 from twtl._deadlines.samples import Truths
+from twtl._deadlines.scans import NEVER
 from twtl._deadlines.windows import windows
 from twtl._printer import show
 from twtl._trace import Trace, read_trace
-from twtl._tree import Node, signals
+from twtl._tree import Node
 
 if TYPE_CHECKING:
     from twtl._formula import Formula
+
+_CELLS = 1 << 18
+"""The samples that are worked on at once, where traces are short enough."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,8 @@ class WindowTiming:
     """How one window fared. Each figure is a number, or for a batch an array of shape (batch,).
 
     `lateness` is `met_at - deadline`, so below zero it is time to spare. `met_at` and `lateness`
-    are inf if the trace ends first, and every figure is NaN if the window never started.
+    are inf if the trace or the relaxed formula's horizon ends first. Every figure is NaN if the
+    window never started.
     """
 
     window: str
@@ -35,7 +41,7 @@ class WindowTiming:
     lateness: float | NDArray[np.float64]
 
 
-def relaxation(formula: Formula, trace: Trace) -> float | NDArray[np.float64]:
+def relaxation(formula: Formula, trace: Trace) -> Any:
     """The shift of every deadline that `trace` needs: above 0 if it is late, else its slack."""
     shifts, truths = _relax(formula, trace)
     return _given_back(shifts, truths.batched)
@@ -43,18 +49,18 @@ def relaxation(formula: Formula, trace: Trace) -> float | NDArray[np.float64]:
 
 def lateness(formula: Formula, trace: Trace) -> list[WindowTiming]:
     """Each window outside a negation, once the deadlines have moved as far as `trace` needs."""
-    shifts, _ = _relax(formula, trace)
-    # A window that an alternative made needless may be met after the horizon.
-    truths = Truths.of(formula, trace)
-    samples = truths.values.shape[-1]
-    moved = np.clip(shifts, 0, samples).astype(np.int64)
-    completions = Completions(formula.plain, "eager", truths, windows(formula.plain))
-    timings = completions.timings(_shifted(formula.plain, moved, moved))
+    tree = formula.plain
+    shifts, truths = _relax(formula, trace)
+    moved = np.clip(shifts, 0, truths.values.shape[-1]).astype(np.int64)
+    truths = truths.part(np.arange(len(moved)), _reach(tree, moved).max(initial=0))
+    box = _shifted(tree, moved, moved)
+    completions = Completions(tree, "eager", truths, windows(tree))
+    read = np.minimum(completions.length(tree, box.low, longest=True).ravel() + 1, truths.lengths)
     result = []
-    for window, times in zip(windows(formula.tree), timings, strict=True):
-        start, met = (np.broadcast_to(t.ravel(), shifts.shape) for t in times)
-        began = np.where(start <= samples, start, np.nan)
-        met_at = np.where(start <= samples, np.where(met < samples, met, np.inf), np.nan)
+    for window, times in zip(windows(formula.tree), completions.timings(box), strict=True):
+        start, met = (t.ravel() for t in times)
+        began = np.where(start <= read, start, np.nan)
+        met_at = np.where(start <= read, np.where(met < read, met, np.inf), np.nan)
         figures = began, began + window.end, met_at, met_at - began - window.end
         result.append(
             WindowTiming(show(window), *(_given_back(f, truths.batched) for f in figures))
@@ -66,34 +72,57 @@ def _relax(formula: Formula, trace: Trace) -> tuple[NDArray[np.float64], Truths]
     """A satisfied trace is read up to the horizon only, and any other to its end."""
     tree = formula.plain
     truths = Truths.of(formula, trace, formula.horizon + 1)
-    completions = Completions(tree, "eager", truths, windows(tree))
+    shifts = np.full(len(truths.lengths), np.inf)
     zero = np.zeros(1, dtype=np.int64)
-    satisfied = completions.whole(_shifted(tree, zero, zero)).first[:, 0] < truths.lengths
-    shifts = np.full(len(satisfied), np.inf)
-    if satisfied.any():
-        shifts[satisfied] = 1 - _first_change(tree, truths.rows(satisfied), satisfied=True)
-    if not satisfied.all() and windows(tree):
-        if read_trace(trace, signals(tree))[1][-1] > formula.horizon + 1:
-            truths = Truths.of(formula, trace)
-        shifts[~satisfied] = _first_change(tree, truths.rows(~satisfied), satisfied=False)
+    for rows, some in _in_pieces(truths, np.arange(len(shifts)), formula.horizon + 1):
+        completions = Completions(tree, "eager", some, windows(tree))
+        satisfied = completions.whole(_shifted(tree, zero, zero)).first[:, 0] < some.lengths
+        shifts[rows[satisfied]] = 1 - _first_change(completions, satisfied, earlier=True)
+    late = np.flatnonzero(shifts == np.inf)
+    if not len(late) or not windows(tree):
+        return shifts, truths
+    length = read_trace(trace, formula.signals)[1][-1]
+    if length > formula.horizon + 1:
+        truths = Truths.of(formula, trace)
+    # A long log is seldom late by much, so its beginning is tried first.
+    samples = max(2 * formula.horizon, _CELLS)
+    while len(late):
+        for rows, some in _in_pieces(truths, late, samples):
+            completions = Completions(tree, "eager", some, windows(tree))
+            shifts[rows] = _first_change(completions, np.ones(len(rows), dtype=bool), earlier=False)
+        late = late[(_reach(tree, shifts[late]) > samples) & (samples < length)]
+        samples *= 8
     return shifts, truths
 
 
-def _first_change(tree: Node, truths: Truths, *, satisfied: bool) -> NDArray[np.float64]:
-    """The least distance that changes the verdict: earlier deadlines if `satisfied`, else later.
+def _reach(tree: Node, shifts: NDArray[Any]) -> Any:
+    """No fewer samples than `tree` reads under each of `shifts`."""
+    return tree.horizon + 1 + len(windows(tree)) * shifts
+
+
+def _in_pieces(
+    truths: Truths, rows: NDArray[np.intp], samples: int
+) -> Iterator[tuple[NDArray[np.intp], Truths]]:
+    height = max(_CELLS // (min(samples, truths.values.shape[-1]) + 1), 1)
+    for first in range(0, len(rows), height):
+        some = rows[first : first + height]
+        yield some, truths.part(some, samples)
+
+
+def _first_change(completions: Completions, rows: Flags, *, earlier: bool) -> NDArray[np.float64]:
+    """For `rows`, the least move of the deadlines, `earlier` or later, that changes the verdict.
 
     A later deadline can lose a trace, so plain bisection would be wrong. This walks a binary tree
     of distances from the left, and skips each sub-tree over which the verdict cannot change.
     """
-    completions = Completions(tree, "eager", truths, windows(tree))
-    samples = truths.values.shape[-1]
-    farthest = max((w.end + 1 for w in windows(tree)), default=0) if satisfied else samples
-    distance = np.zeros_like(truths.lengths)
+    tree, samples = completions.tree, completions.samples
+    farthest = max((w.end + 1 for w in windows(tree)), default=0) if earlier else samples
+    distance = np.zeros(len(rows), dtype=np.int64)
     width = np.full_like(distance, 1 << farthest.bit_length())
-    searching: Flags = np.ones(len(distance), dtype=bool)
+    searching = rows.copy()
     while searching.any():
         near, far = distance, distance + width - 1
-        if satisfied:
+        if earlier:
             done = completions.whole(_shifted(tree, -far, -near))
             same = done.sure[:, 0] & (done.last[:, 0] < samples)
         else:
@@ -102,7 +131,7 @@ def _first_change(tree: Node, truths: Truths, *, satisfied: bool) -> NDArray[np.
         distance = np.where(searching & same, distance + width, distance)
         width = np.maximum(np.where(same, distance & -distance, width) // 2, 1)
         searching &= distance <= farthest
-    return np.where(distance <= farthest, distance, np.inf)
+    return np.where(distance <= farthest, distance, np.inf)[rows]
 
 
 def _shifted(tree: Node, least: Times, greatest: Times) -> Box:

@@ -39,9 +39,10 @@ class Truths:
         values = formula.atom_values(cut)[1] if names else np.zeros(size, dtype=bool)
         return cls(formula.atoms, values.reshape(size), np.full(size[1], length), len(shape) == 2)
 
-    def rows(self, chosen: NDArray[np.bool_]) -> Truths:
-        """The same for the `chosen` traces only."""
-        return Truths(self.atoms, self.values[:, chosen], self.lengths[chosen], self.batched)
+    def part(self, rows: NDArray[np.intp], samples: int) -> Truths:
+        """The first `samples` of the traces in `rows`."""
+        lengths = np.minimum(self.lengths[rows], samples)
+        return Truths(self.atoms, self.values[:, rows, :samples], lengths, self.batched)
 
     def __call__(self, state: Node) -> NDArray[np.bool_]:
         """The truth of a Boolean combination of atoms, of shape (traces, samples)."""

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._deadlines.completion import NEVER, Completions, Times
+from twtl._deadlines.completion import Completions, Times
 from twtl._deadlines.samples import Truths
+from twtl._deadlines.scans import NEVER
 from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within
 
 
@@ -121,7 +122,8 @@ class Story:
 def _from_window(values: NDArray[np.float64], first: int, last: int) -> NDArray[np.float64]:
     """For each index, the greatest of `values` from `first` to `last` places after it."""
     indices = np.arange(len(values))
-    best, covered, width = values[np.minimum(indices + first, indices[-1])], 1, last - first + 1
+    best: NDArray[np.float64] = values[np.minimum(indices + first, indices[-1])]
+    covered, width = 1, last - first + 1
     while covered < min(width, len(values)):
         step = min(covered, width - covered)
         best = np.maximum(best, best[np.minimum(indices + step, indices[-1])])

@@ -91,7 +91,6 @@ def plan(
     run = system.run(places)
     satisfied = bool(formula.satisfied(run.trace))
     shift = relaxation(formula, run.trace)
-    assert not hasattr(shift, "shape")
     return Plan(
         run.nodes, run.times, run.trace, satisfied, shift, len(places) - 1, formula, graph, labels
     )

@@ -1,0 +1,114 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import twtl
+
+CLEAN = "note,x,ok\nup,0.5,true\ncafé,1200.25,false\nend,-3,true\n"
+EXPECTED = {"x": [0.5, 1200.25, -3], "ok": [True, False, True]}
+
+
+def read(tmp_path, content, columns=("x", "ok"), **options):
+    path = tmp_path / "log.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return twtl.read_table(path, columns, **options)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces": CLEAN.replace(",", "   "),
+    "padding": CLEAN.replace(",", " , "),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
+    "title": "Flight log, day 2\nRun,3,\n\n" + CLEAN,
+    "a title that names the signals": "x,ok\n" + CLEAN,
+    "comments": "# " + CLEAN.replace("end", "# paused\nend"),
+    "capitals": CLEAN.replace("true", "TRUE").replace("false", "False"),
+    "yes and no": CLEAN.replace("true", "Yes").replace("false", "no"),
+    "quoted": CLEAN.replace("up", '"up,\nup"').replace("1200.25", '"1,200.25"'),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("columns", [("x", "ok"), None])
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_files_as_people_save_them(tmp_path, content, columns):
+    table = read(tmp_path, content, columns)
+    assert {name: values.tolist() for name, values in table.items()} == EXPECTED
+    assert table["ok"].dtype == bool
+
+
+def test_letter_case_counts_only_where_it_has_to(tmp_path):
+    assert read(tmp_path, "X,OK\n1,true\n")["x"] == [1]
+    assert read(tmp_path, "X,x\n1,2\n", ["x", "X"]) == {"x": [2], "X": [1]}
+
+
+def test_names_that_are_also_truth_values(tmp_path):
+    assert read(tmp_path, "Run\nt,y\n0,5\n", ["y"]) == {"y": [5]}
+    assert read(tmp_path, "Run\nt,y\n0,5\n", None) == {"t": [0], "y": [5]}
+
+
+def test_missing_values_keep_their_place(tmp_path):
+    table = read(tmp_path, "t,x,ok\n0,,\n1,N/A,true\n2,1,false\n3\n")
+    np.testing.assert_equal(table["x"], [np.nan, np.nan, 1, np.nan])
+    np.testing.assert_equal(table["ok"], [np.nan, 1, -1, np.nan])
+    np.testing.assert_equal(read(tmp_path, 'x\n1\n""\n0,5\n', ["x"])["x"], [1, np.nan, 0.5])
+
+
+def test_an_ambiguous_mark_is_settled_by_its_column_or_by_the_user(tmp_path):
+    assert read(tmp_path, "x;t\n1.234;0\n0,5;1\n", ["x"])["x"].tolist() == [1234, 0.5]
+    assert read(tmp_path, "x;t\n1.234;0\n0.5;1\n", ["x"])["x"].tolist() == [1.234, 0.5]
+    assert read(tmp_path, "x;t\n1,234;0\n", ["x"], decimal=",")["x"] == [1.234]
+    assert read(tmp_path, "x;t\n1,234;0\n", ["x"], decimal=".")["x"] == [1234]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "nothing in it"),
+        ("1,true\n2,false\n", "no line names the columns"),
+        ("Log\nx,okay\n1,true\n", "no column 'ok'. Did you mean 'okay'"),
+        ("x,x,ok\n1,2,true\n", "columns 1 and 2 are both named 'x'"),
+        ("x,ok\nm/s,flag\n1,true\n", "line 2: column 'x' holds 'm/s'"),
+        ("x,ok\n1,true\n\n2,maybe\n", "line 4: column 'ok' holds 'maybe'"),
+        ("x,ok\n1,true\n2,3\n", "line 3: .* true and false"),
+        ("x,ok\n1,true\n0,5,true\n", "line 3 has 3 cells"),
+        ("x,ok\n1,true\nx,ok\n", "line 3: .* a second table"),
+        ("x;ok\n1,234;true\n", "line 2: .*--decimal"),
+        ("x;ok\n1.234;true\n", "line 2: .*--decimal"),
+        ("x;ok\n0,5;true\n0.5;true\n", "line 3: .* decimal mark is ','"),
+        ('x,ok,note\n1,true,"open\n2,true,\n', "quote may be open"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "not text"),
+    ],
+)
+def test_refusals_name_the_cause(tmp_path, content, message):
+    with pytest.raises(twtl.TwtlError, match=f"log.csv: .*{message}"):
+        read(tmp_path, content)
+
+
+def test_parquet_and_npz(tmp_path):
+    columns = {"note": ["a", "b", "c"], "X": np.float32(EXPECTED["x"]), "ok": EXPECTED["ok"]}
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    np.savez(tmp_path / "log.npz", **columns)
+    for path in tmp_path.iterdir():
+        table = twtl.read_table(path, ["x", "ok"])
+        assert {name: values.tolist() for name, values in table.items()} == EXPECTED
+        assert table["x"].dtype == np.float32
+        assert list(twtl.read_table(path)) == ["X", "ok"]
+        with pytest.raises(twtl.TwtlError, match="'note' holds"):
+            twtl.read_table(path, ["note"])
+        path.write_bytes(path.read_bytes()[:50])
+        with pytest.raises(twtl.TwtlError, match="this is not a"):
+            twtl.read_table(path)
+
+
+def test_an_npz_is_never_unpickled(tmp_path):
+    np.savez(tmp_path / "log.npz", x=np.array([1, None]))
+    with pytest.raises(twtl.TwtlError, match="not a plain array"):
+        twtl.read_table(tmp_path / "log.npz", ["x"])
