@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from twtl._durations import check_period
 from twtl._errors import TwtlError, near_miss
 from twtl._evaluate import Evaluator
-from twtl._lengths import check_window
+from twtl._lengths import check_windows
 from twtl._mean import MeanRobustness
 from twtl._monitor import BatchMonitor, Monitor, state_after
 from twtl._parser import Options, parse_tree
@@ -66,9 +66,8 @@ class Formula:
     def __post_init__(self) -> None:
         check_semantics(self.semantics)
         object.__setattr__(self, "plain", unnamed(self.tree))
-        for node in () if self.allow_infeasible else walk(self.tree):
-            if isinstance(node, Within):
-                check_window(node, self.semantics)
+        if not self.allow_infeasible:
+            check_windows(self.tree, self.semantics)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Formula, (self.tree, self.semantics, self.allow_infeasible)

@@ -1,5 +1,6 @@
 """Text to a concrete syntax tree, with errors that point at the place in the text."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -138,6 +139,13 @@ def _unexpected(error: UnexpectedToken, text: str) -> TextError:
     return TextError(f"unexpected {found}: {hint}", offset)
 
 
+def _least_size(tokens: list[Token]) -> int:
+    """A size that the tree will reach, known long before it is built."""
+    kinds = Counter(token.type for token in tokens)
+    nodes = sum(kinds[kind] for kind in ("NAME", "NUMBER", "CONSTANT", "HOLD"))
+    return nodes - 3 * kinds["_CARET"]  # a window is one node, with two numbers and their units
+
+
 @dataclass
 class _Bracket:
     """An open bracket, and the run of arithmetic and relations that is being read inside it."""
@@ -159,7 +167,7 @@ class _Stars(PostLex):
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         tokens = list(islice(stream, _MAX_TOKENS + 1))
-        if len(tokens) > _MAX_TOKENS:
+        if len(tokens) > _MAX_TOKENS or _least_size(tokens) > MAX_SIZE:
             raise TwtlError(f"the formula has more than {MAX_SIZE:,} operators and operands")
         stack = [_Bracket()]
         for token in tokens:

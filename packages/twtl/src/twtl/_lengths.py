@@ -7,7 +7,7 @@ from typing import TypeAlias
 from twtl._errors import TwtlError
 from twtl._limits import MAX_SIZE
 from twtl._printer import show
-from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within
+from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within, children
 
 Lengths: TypeAlias = tuple[range, ...]
 """A set of lengths, as ascending ranges that do not touch."""
@@ -76,8 +76,17 @@ def changes(node: Node, semantics: Semantics) -> Lengths:
     return lengths(node, semantics)
 
 
-def check_window(window: Within, semantics: Semantics) -> None:
-    """Refuse a window that is too tight for its body."""
+@lru_cache(maxsize=2 * MAX_SIZE)  # so that a formula built part by part is checked once
+def check_windows(node: Node, semantics: Semantics) -> None:
+    """Refuse a window in `node` that is too tight for its body."""
+    for child in children(node):
+        if not child.is_state:
+            check_windows(child, semantics)
+    if isinstance(node, Within):
+        _check_window(node, semantics)
+
+
+def _check_window(window: Within, semantics: Semantics) -> None:
     needed = window.start + shortest(window.body, semantics)
     if window.end < needed < NEVER:
         text = show(window)

@@ -244,7 +244,7 @@ def _best(terms: Array) -> Array:
 def _gather(table: Array, lengths: Array, waits: Array, count: int) -> Array:
     """`table[:, lengths[k], waits[k] + i]`, as (rows, k, i)."""
     places = (lengths * table.shape[2] + waits)[:, None] + np.arange(count)
-    return np.take(table.reshape(len(table), -1), places, axis=1)
+    return np.asarray(table.reshape(len(table), -1).take(places, axis=1))
 
 
 def _joined(blocks: Sequence[Array]) -> Array:

@@ -15,9 +15,18 @@ from twtl._kernels.one_stream import updater
 from twtl._ranges import read_ranges
 from twtl._streams import Streams, affordable, interval_results
 from twtl._tasks import Interval
-from twtl._trace import Array, Trace, as_numbers, boolean_in_arithmetic, precision, read_signal
+from twtl._trace import (
+    Array,
+    Trace,
+    as_numbers,
+    boolean_in_arithmetic,
+    precision,
+    read_signal,
+    read_trace,
+)
 
 _blank = object.__new__  # A constructor would take as long as the rest of an update.
+_FAR = 1000  # A horizon so many times a trace's length is quicker to monitor than to fill in.
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -56,6 +65,8 @@ class Monitor:
 
     A refused sample changes nothing, and samples past the horizon are ignored.
     """
+
+    _state: MonitorState
 
     def __init__(self, formula: Evaluator, ranges: Mapping[str, Interval]) -> None:
         self.__setstate__(Streams(formula, 1, read_ranges(ranges, formula.signals)))
@@ -124,7 +135,7 @@ class Monitor:
         if status >= online.FAILED:
             raise self._streams.failure(batched=False)
         lower, upper, verdict = self._results.tolist()
-        self._state: MonitorState = MonitorState(lower, upper, verdict > 0 if verdict else None)
+        self._state = MonitorState(lower, upper, verdict > 0 if verdict else None)
         return self._state
 
 
@@ -199,17 +210,31 @@ class BatchMonitor:
 
 def state_after(formula: Evaluator, trace: Trace) -> MonitorState | BatchState:
     """What a monitor would say after every sample of `trace`."""
-    margins, batch = formula.leading_margins(trace)
-    atoms, rows, seen = margins.shape
-    samples = formula.tree.horizon + 1
-    margins = formula.break_ties(margins.astype(float), online.TIE)
-    if seen < samples:
-        affordable(max(atoms, 1) * rows * 2 * samples)
-    ends = np.empty((atoms, rows, 2, samples))
-    ends[..., :seen] = margins[:, :, None]
-    ends[..., 0, seen:], ends[..., 1, seen:] = -math.inf, math.inf
-    results = interval_results(formula, ends)
-    if batch:
+    columns, shape = read_trace(trace, formula.signals)
+    rows, seen, samples = math.prod(shape[:-1]), shape[-1], formula.tree.horizon + 1
+    if seen >= samples:
+        robustness = formula.robustness(trace)
+        signs = np.sign(robustness if robustness.all() else formula.robustness(trace, tie=1.0))
+        results = np.array([robustness, robustness, signs], float).reshape(3, rows)
+    elif (
+        rows
+        and samples > _FAR * (seen + 10)
+        and (streams := Streams(formula, rows, {})).made_of_tasks
+    ):
+        for time in range(seen):
+            pairs = zip(formula.signals, columns, strict=True)
+            single = _load(streams, {name: np.ravel(x[..., time]) for name, x in pairs}, (rows,))
+            if streams.step(None, single=single) >= online.FAILED:
+                raise streams.failure(batched=len(shape) > 1)
+        results = streams.results
+    else:
+        affordable(max(len(formula.atoms), 1) * rows * 2 * samples)
+        margins = formula.break_ties(formula.leading_margins(trace)[0].astype(float), online.TIE)
+        ends = np.empty((len(margins), rows, 2, samples))
+        ends[..., :seen] = margins[:, :, None]
+        ends[..., 0, seen:], ends[..., 1, seen:] = -math.inf, math.inf
+        results = interval_results(formula, ends)
+    if len(shape) > 1:
         return _batch_state(results)
     lower, upper, verdict = results[:, 0].tolist()
     return MonitorState(lower, upper, verdict > 0 if verdict else None)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 from typing import Any, cast
@@ -16,7 +17,7 @@ from lark.visitors import Transformer_NonRecursive
 from twtl._durations import steps
 from twtl._errors import TwtlError, near_miss
 from twtl._grammar import TextError, syntax_tree
-from twtl._lengths import check_window
+from twtl._lengths import check_windows
 from twtl._printer import CONSTANTS, check_name, show
 from twtl._tree import (
     And,
@@ -114,7 +115,7 @@ class _Link:
     piece: _Piece
     start: int
 
-    @property
+    @cached_property
     def holds(self) -> list[Token]:
         return [token for token in self.prefixes if token.type == "HOLD"]
 
@@ -196,7 +197,7 @@ class _Reader(Transformer_NonRecursive[Token, _Piece]):
         body, _, start, end, _ = parts
         window = Within(self._node(body), start, end)
         if not self._options.allow_infeasible:
-            check_window(window, self._options.semantics)
+            check_windows(window, self._options.semantics)
         return _piece(window, meta)
 
     def link(self, meta: Meta, parts: list[Any]) -> _Link:

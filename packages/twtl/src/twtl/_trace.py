@@ -60,7 +60,7 @@ def read_signal(trace: Trace, name: str) -> Array:
 
 def precision(columns: Iterable[Array]) -> np.dtype[Any]:
     """float32 if that is what every numeric signal is, and otherwise float64."""
-    found = _DOUBLE
+    found: np.dtype[Any] = _DOUBLE
     for column in columns:
         if column.dtype == _SINGLE:
             found = _SINGLE
@@ -91,6 +91,8 @@ def _as_array(values: Any, name: str) -> Array:
     try:
         if hasattr(values, "detach"):  # a torch tensor, which may carry a gradient
             values = values.detach()
+            if str(values.dtype).endswith("bfloat16"):  # which NumPy lacks
+                values = values.float()
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload,no-any-return]
         return np.asarray(values)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, cast, get_args
 
 from twtl._errors import TwtlError
 from twtl._limits import MAX_DEPTH, MAX_HORIZON, MAX_SIZE
@@ -28,6 +28,7 @@ class _Measured:
     depth: int = field(init=False, repr=False)
     horizon: int = field(init=False, repr=False)
     is_state: bool = field(init=False, repr=False)
+    is_plain: bool = field(init=False, repr=False)  # without names, or chains that `join` opens
     _values: tuple[object, ...] = field(init=False, repr=False)
     _hash: int = field(init=False, repr=False)
 
@@ -44,9 +45,11 @@ class _Measured:
             raise TwtlError(f"the formula's horizon is more than {MAX_HORIZON:,} samples")
         timed = isinstance(self, Hold | Within | Concat)
         is_state = not timed and all(child.is_state for child in below)
-        values = tuple(getattr(self, name) for name in self.__match_args__)
+        values = tuple(getattr(self, name) for name in cast(tuple[str], self.__match_args__))
         vars(self).update(size=size, depth=depth, horizon=horizon, is_state=is_state)
-        vars(self).update(_values=values, _hash=hash((type(self), values)))
+        vars(self).update(
+            is_plain=_is_plain(self), _values=values, _hash=hash((type(self), values))
+        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -201,6 +204,14 @@ def _horizon(item: object) -> int:
     return max((child.horizon for child in children(item)), default=0)
 
 
+def _is_plain(item: object) -> bool:
+    below = children(item)
+    opened = below[:1] if isinstance(item, Concat) else below if isinstance(item, And | Or) else ()
+    if isinstance(item, Named) or any(type(child) is type(item) for child in opened):
+        return False
+    return all(child.is_plain for child in below)
+
+
 def walk(item: Node | Term) -> Iterator[Node | Term]:
     """`item` and everything below it, in the order of the text."""
     stack = [item]
@@ -248,6 +259,8 @@ def calculate(operator: Operator, *operands: Term) -> Term:
 def unnamed(node: Node) -> Node:
     """`node` with every name written out: the tree that decides results and equality."""
     match node:
+        case _ if node.is_plain:
+            return node
         case Named(_, body):
             return unnamed(body)
         case Not(body):

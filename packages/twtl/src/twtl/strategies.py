@@ -177,10 +177,8 @@ def _with_verdict(
     if not all(math.isfinite(high - low) for low, high in limits.values()):
         raise TwtlError("traces are drawn from finite ranges")
     samples = Samples(formula, limits)
-    rows = [
-        arrays(float, count, elements=_values(*ends, boolean=name in samples.booleans))
-        for name, ends in samples.ranges.items()
-    ]
+    kinds = [_values(*ends, boolean=n in samples.booleans) for n, ends in samples.ranges.items()]
+    rows = [arrays(float, count, elements=kind, fill=kind) for kind in kinds]
 
     @st.composite
     def repaired(draw: st.DrawFn) -> dict[str, Array]:

@@ -25,27 +25,42 @@ from twtl._kernels.native import (
     outer,
 )
 
-SCRATCH = 5
+SCRATCH = 4
 """The rows of scratch that `mean` needs."""
 
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(n) for n in range(18)])
 
 
 @inner
-def _add_terms(logs: Pointer, lacks: Pointer, x: Pointer, n: int, factor: float) -> None:
-    """Add the terms `factor * x[:n]`, clipped to [-1, 1], to both sums."""
-    zero, one, two = narrowed(0, x), narrowed(1, x), narrowed(2, x)
+def _add_lacks(lacks: Pointer, logs: Pointer, x: Pointer, n: int, factor: float) -> bool:
+    """Add the terms `factor * x[:n]`, clipped, to `lacks`, and rule out `logs` where they must be.
+
+    Returns whether all terms so far are positive anywhere.
+    """
+    zero, floor = narrowed(0, x), narrowed(-1, x)
     sign, nothing = narrowed(factor, x), narrowed(-np.inf, x)
+    hope = nothing
+    for i in range(n):
+        r = sign * x[i]
+        lacks[i] += greater(lesser(r, zero), floor)
+        logs[i] = log = lesser(logs[i], zero if r > zero else nothing)
+        hope = greater(hope, log)
+    return bool(hope == zero)
+
+
+@inner
+def _add_logs(logs: Pointer, x: Pointer, n: int, factor: float) -> None:
+    """Add log1p of the terms `factor * x[:n]`, clipped to [0, 1], to `logs`."""
+    zero, one, two, sign = narrowed(0, x), narrowed(1, x), narrowed(2, x), narrowed(factor, x)
     degree = 7 if is_single(x) else 16
     for i in range(n):
-        r = greater(lesser(sign * x[i], one), -one)
+        r = greater(lesser(sign * x[i], one), zero)
         # log1p(r) = 2 * atanh(z), for z = r / (2 + r)
         reciprocal = one / (two + r)
         square, series = (r * reciprocal) * (r * reciprocal), zero
         for power in range(degree):
             series = multiply_add(series, square, narrowed(2 / (2 * (degree - power) - 1), x))
-        logs[i] += r * (reciprocal * series) if r > zero else nothing
-        lacks[i] += lesser(r, zero)
+        logs[i] += r * (reciprocal * series)
 
 
 @inner
@@ -79,21 +94,25 @@ def _sum_windows(out: Pointer, x: Pointer, spare: Pointer, n: int, width: int) -
 
 @inner
 def _finish(
-    out: Pointer, logs: Pointer, lacks: Pointer, n: int, terms: int, more: int, factor: float
+    out: Pointer, sums: Pointer, n: int, terms: int, more: int, factor: float, geometric: bool
 ) -> None:
-    """Set `out[i]` to `factor` times the mean of `terms + i * more` terms with these sums."""
+    """Set `out[i]` to `factor` times the mean of `terms + i * more` terms, from one kind of sums.
+
+    Sums of logarithms only replace the means of terms that are all positive.
+    """
     zero, one, sign = narrowed(0, out), narrowed(1, out), narrowed(factor, out)
     tiny = narrowed(2e-38 if is_single(out) else 3e-308, out)
     degree = 9 if is_single(out) else 17
     base, growth = narrowed(terms, out), narrowed(more, out)
-    for i in range(n):
-        share = one / (base + growth * narrowed(np.int32(i), out))
-        y, series = logs[i] * share, zero
+    for i in range(0 if geometric else n):
+        y = sums[i] / (base + growth * narrowed(np.int32(i), out))
+        out[i] = sign * lesser(y, -tiny) if sums[i] < zero else zero
+    for i in range(n if geometric else 0):
+        y, series = sums[i] / (base + growth * narrowed(np.int32(i), out)), zero
         for power in range(degree):  # expm1(y) / y
             series = multiply_add(series, y, narrowed(_INVERSE_FACTORIALS[degree - power], out))
-        geometric = lesser(greater(y * series, tiny), one)
-        arithmetic = lesser(lacks[i] * share, -tiny) if lacks[i] < zero else zero
-        out[i] = sign * (geometric if logs[i] >= zero else arithmetic) + zero
+        before = out[i]
+        out[i] = sign * lesser(greater(y * series, tiny), one) if y >= zero else before
 
 
 @outer
@@ -121,23 +140,29 @@ def mean(
     _, depth, samples = source.shape
     length, pitch = n + max(width - 1, 0), scratch.shape[1]
     logs, lacks = first(scratch), at(first(scratch), pitch)
-    spare = at(logs, 2 * pitch)
-    log_sums, lack_sums = (at(logs, 3 * pitch), at(logs, 4 * pitch)) if width > 1 else (logs, lacks)
+    spare, windows = at(logs, 2 * pitch), at(logs, 3 * pitch)
+    terms, more = len(planes) * max(width, 1), 0 if width else len(planes)
     sign = -1.0 if largest else 1.0
     for row in range(rows):
         for i in range(length):
             logs[i] = 0
         for i in range(length):
             lacks[i] = 0
-        for index in range(len(planes)):
-            plane = first(planes)[index]
-            x = at(first(source), (row * depth + max(plane, ~plane)) * samples + start)
-            _add_terms(logs, lacks, x, length, sign if plane >= 0 else -sign)
-        if width > 1:
-            _sum_windows(log_sums, logs, spare, n, width)
-            _sum_windows(lack_sums, lacks, spare, n, width)
-        for i in range(1, 0 if width else n):
-            logs[i] += logs[i - 1]
-            lacks[i] += lacks[i - 1]
-        terms, more = len(planes) * max(width, 1), 0 if width else len(planes)
-        _finish(at(first(out), row * n), log_sums, lack_sums, n, terms, more, sign)
+        positive = False
+        for geometric in range(2):
+            if geometric and not positive:
+                break
+            for index in range(len(planes)):
+                plane = first(planes)[index]
+                x = at(first(source), (row * depth + max(plane, ~plane)) * samples + start)
+                if geometric:
+                    _add_logs(logs, x, length, sign if plane >= 0 else -sign)
+                else:
+                    positive = _add_lacks(lacks, logs, x, length, sign if plane >= 0 else -sign)
+            sums = logs if geometric else lacks
+            if width > 1:
+                _sum_windows(windows, sums, spare, n, width)
+                sums = windows
+            for i in range(1, 0 if width else n):
+                sums[i] += sums[i - 1]
+            _finish(at(first(out), row * n), sums, n, terms, more, sign, geometric == 1)
