@@ -21,7 +21,7 @@ class Arena:
 
     def __init__(self, backend: Backend, referee: Referee, count: int) -> None:
         self.backend, self.referee, self.count = backend, referee, count
-        self._restart(np.ones(count, bool))
+        self.restart(np.ones(count, bool))
 
     @classmethod
     def open(
@@ -43,7 +43,7 @@ class Arena:
         ruling = self.referee.rule(self.last)
         self.state = ruling.state
         if ruling.episodes:
-            self._restart(ruling.terminated | ruling.truncated)
+            self.restart(ruling.terminated | ruling.truncated)
         return ruling
 
     def play(self, actor: Actor, episodes: int) -> list[Episode]:
@@ -57,7 +57,7 @@ class Arena:
                     finished.append(episode)
         return finished
 
-    def _restart(self, mask: Mask) -> None:
+    def restart(self, mask: Mask) -> None:
         self.state = self.referee.reset(mask, self.backend.reset(mask))
 
     def __enter__(self) -> Self:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from appo._errors import AppoError, Interrupted
@@ -138,6 +139,7 @@ def placed(problem: Problem, machine: Machine) -> Iterator[Machine]:
     # Threads cost more than they save on a small network.
     torch.set_num_threads((machine.threads or before) if images else 1)
     try:
-        yield replace(machine, device=device)
+        with threadpool_limits(1, "blas"):
+            yield replace(machine, device=device)
     finally:
         torch.set_num_threads(before)

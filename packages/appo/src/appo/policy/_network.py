@@ -1,9 +1,15 @@
 """The actor and the critic."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from appo._arrays import Array, Floats
+from appo.policy import _dense
 
 IMAGE_FEATURES = 128
 
@@ -29,6 +35,7 @@ class ActorCritic(nn.Module):
         self.w3, self.b3 = _pair(hidden, outputs, (0.01, 0.0), generator)
         with torch.no_grad():
             self.w3[0, :, -1] = 0
+        self._views: tuple[int, list[Floats]] = (0, [])
 
     def forward(self, inputs: Tensor, image: Tensor | None = None) -> Tensor:
         """Rows of shape (2, n, outputs), from normalised inputs (n, k) and bytes (n, c, h, w)."""
@@ -38,6 +45,42 @@ class ActorCritic(nn.Module):
         hidden = torch.baddbmm(self.b1, inputs.expand(2, -1, -1), self.w1).tanh_()
         hidden = torch.baddbmm(self.b2, hidden, self.w2).tanh_()
         return torch.baddbmm(self.b3, hidden, self.w3)
+
+    def outputs(self, inputs: Floats, image: Array) -> Floats:
+        """`forward` on arrays, where no gradient is wanted."""
+        if layers := self._dense_layers():
+            return _dense.forward(layers, inputs)[-1]
+        with torch.inference_mode():
+            return self._on_device(inputs, image).numpy()
+
+    def trace(self, inputs: Floats, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
+        """The same, with a function that takes a gradient by them back to the parameters.
+
+        The parameters must have an `Optimiser`.
+        """
+        if layers := self._dense_layers():
+            values = _dense.forward(layers, inputs)
+            gradients = [p.grad.numpy() for p in self.parameters() if p.grad is not None]
+            return values[-1], partial(_dense.backward, layers, gradients, values)
+        rows = self._on_device(inputs, image)
+        return rows.detach().numpy(), lambda slope: torch.autograd.backward(
+            rows, torch.tensor(slope)
+        )
+
+    def _on_device(self, inputs: Floats, image: Array) -> Tensor:
+        arrays = (torch.from_numpy(array).to(self.w1.device) for array in (inputs, image))
+        return self.forward(*arrays).cpu()
+
+    def _dense_layers(self) -> list[Floats]:
+        """The parameters as arrays that share their memory, or none if this takes torch."""
+        # An optimiser or a change of device moves the parameters.
+        if (address := self.w1.data_ptr()) != self._views[0]:
+            dense = self.encoder is None and self.w1.is_cpu
+            self._views = (address, [p.detach().numpy() for p in self.parameters() if dense])
+        return self._views[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_views": (0, [])}
 
     def blind_gate(self) -> None:
         """Drop the gradient by which the gate would come to depend on the state."""

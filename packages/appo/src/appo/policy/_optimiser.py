@@ -5,12 +5,13 @@ from torch import nn
 from torch.optim.adam import adam
 
 from appo._arrays import Array
+from appo.policy import _dense
 
-MOST_NORM = 0.5
+BETA1, BETA2, EPSILON, MOST_NORM = 0.9, 0.999, 1e-5, 0.5
 
 
 class Optimiser:
-    """Torch's fused Adam, on one flat vector that the module's parameters become views of.
+    """Adam, on one flat vector that the module's parameters become views of.
 
     `torch.optim.Adam` takes longer to go through a small network's tensors than the step itself
     does, and seconds to import the compiler.
@@ -33,6 +34,11 @@ class Optimiser:
     def step(self, rate: float) -> None:
         """Follow the gradient that has been accumulated, and clear it."""
         state = self._state
+        if self._values.is_cpu:
+            tensors = (self._values, self._gradient, *state.values())
+            values, gradient, mean, square, steps = (tensor.numpy() for tensor in tensors)
+            constants = (BETA1, BETA2, EPSILON, MOST_NORM)
+            return _dense.adam(values, gradient, mean, square, steps, float(rate), constants)
         adam(
             [self._values],
             [self._gradient],
@@ -43,11 +49,11 @@ class Optimiser:
             fused=True,
             grad_scale=self._gradient.norm().div_(MOST_NORM).clamp_(min=1),
             amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=BETA1,
+            beta2=BETA2,
             lr=rate,
             weight_decay=0,
-            eps=1e-5,
+            eps=EPSILON,
             maximize=False,
         )
         self._gradient.zero_()

@@ -1,0 +1,67 @@
+"""The CPU's dense layers and Adam, against torch."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from appo.policy._network import ActorCritic
+from appo.policy._optimiser import Optimiser
+
+
+def scrambled(inputs, image_shape, hidden):
+    network = ActorCritic(inputs, image_shape, hidden, 5, seed=0)
+    generator = torch.Generator().manual_seed(1)
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.2 * torch.randn(parameter.shape, generator=generator)
+    return network
+
+
+@pytest.mark.parametrize(
+    ("count", "inputs", "image_shape", "hidden"),
+    [(1, 1, (0, 0, 0), 1), (37, 7, (0, 0, 0), 64), (256, 3, (0, 0, 0), 19), (5, 2, (1, 16, 16), 8)],
+)
+def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, image_shape, hidden):
+    ours = scrambled(inputs, image_shape, hidden)
+    theirs, rng = copy.deepcopy(ours), np.random.default_rng(0)
+    optimiser, adam = Optimiser(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    for size in (3, 1e-3, 1, 0.1):
+        features = 3 * rng.standard_normal((count, inputs), np.float32)
+        image = rng.integers(256, size=(count, *image_shape), dtype=np.uint8)
+        slope = size * rng.standard_normal((2, count, 5), np.float32) / count
+        expected = theirs(torch.tensor(features), torch.tensor(image))
+        rows, backward = ours.trace(features, image)
+        assert rows == pytest.approx(expected.detach().numpy(), abs=2e-4)
+        assert ours.outputs(features, image).tolist() == rows.tolist()
+
+        backward(slope)
+        expected.backward(torch.tensor(slope))
+        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            torch.testing.assert_close(own.grad, other.grad, atol=1e-4 * size, rtol=1e-3)
+        optimiser.step(0.01)
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        adam.step()
+        adam.zero_grad()
+        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            torch.testing.assert_close(own, other, atol=1e-4, rtol=0)
+
+
+def test_the_tanh_is_exact_to_single_precision_and_keeps_nan():
+    from appo.policy._dense import _add_and_tanh
+
+    x = np.append(np.linspace(-30, 30, 100_000), [np.inf, np.nan]).astype(np.float32)
+    found = _add_and_tanh(x.reshape(2, -1, 1).copy(), np.zeros((2, 1, 1), np.float32)).ravel()
+    np.testing.assert_allclose(found, np.tanh(x.astype(float)), atol=5e-7, rtol=0)
+
+
+def test_a_copy_of_a_network_that_has_run_follows_its_own_weights():
+    network, no_image = scrambled(2, (0, 0, 0), 4), np.empty((1, 0, 0, 0), np.uint8)
+    features = np.ones((1, 2), np.float32)
+    before = network.outputs(features, no_image)
+    other = copy.deepcopy(network)
+    Optimiser(other)
+    other.b3.data += 1
+    assert other.outputs(features, no_image) == pytest.approx(before + 1)
+    assert network.outputs(features, no_image) == pytest.approx(before)
