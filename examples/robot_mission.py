@@ -53,9 +53,8 @@ def patrol(detour):
 
 def verify():
     print("Verification")
-    print(
-        f"  With a short detour, every run is on time: {twtl.verify(MISSION, patrol(3), 'base').holds}"
-    )
+    holds = twtl.verify(MISSION, patrol(3), "base").holds
+    print(f"  With a short detour, every run is on time: {holds}")
     slow = patrol(6)
     run = twtl.verify(MISSION, slow, "base").counterexample
     print(f"  With a long one, this run is not: {dict(zip(run.nodes, run.times, strict=True))}")

@@ -121,8 +121,8 @@ def test_distinct_comparisons_are_independent():
 
 
 def test_a_letter_may_use_the_name_of_a_comparison():
-    automaton = twtl.parse("H^1 hot", definitions={"hot": "x>3"}).automaton()
-    assert automaton.accepted_at([{"hot"}, {"x > 3"}]) == 1
+    automaton = twtl.parse("H^2 hot", definitions={"hot": "x>3"}).automaton()
+    assert automaton.accepted_at([{"hot"}, {"x > 3"}, {"x>3"}]) == 2
 
 
 def test_many_propositions_stay_one_guard():

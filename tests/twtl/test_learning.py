@@ -23,16 +23,17 @@ def every_formula(shape, latest):
 @quick(60)
 @given(tasks().filter(lambda phi: 1 <= len(windows(phi.plain)) <= 3), seeds)
 def test_learning_equals_brute_force(shape, rng):
-    samples = 7 if len(windows(shape.plain)) < 3 else 5
+    samples, latest = {1: (7, 20), 2: (6, 11), 3: (4, 6)}[len(windows(shape.plain))]
     batch = random_trace(rng, 12, samples)
     good = np.arange(12) < rng.integers(1, 13)
     scores = [
         (int(((phi.bounds(batch).verdict > 0) != good).sum()), deadlines)
-        for deadlines, phi in every_formula(shape, samples + 1)
+        for deadlines, phi in every_formula(shape, latest)
     ]
     assume(scores)
     learned = twtl.learn_deadlines(shape, row(batch, good), row(batch, ~good))
-    assert (learned.misclassified, learned.deadlines) == min(scores)
+    assert (learned.misclassified, learned.deadlines) <= min(scores)
+    assert (learned.misclassified, learned.deadlines) in scores or max(learned.deadlines) > latest
     verdicts = learned.formula.bounds(batch).verdict > 0
     assert learned.rejected_good == tuple(np.flatnonzero(~verdicts[good]))
     assert learned.accepted_bad == tuple(np.flatnonzero(verdicts[~good]))
@@ -45,6 +46,13 @@ def test_demonstrations_that_end_when_the_task_is_done(semantics):
     learned = twtl.learn_deadlines(shape, landings)
     assert (learned.deadlines, learned.misclassified) == ((42,), 0)
     assert learned.formula == twtl.parse("[H^2 z < 0.1]^[0,42]", semantics)
+
+
+def test_a_deadline_may_lie_past_the_end_of_every_trace():
+    learned = twtl.learn_deadlines(twtl.parse("[!(H^5 A)]^[0,9]"), as_trace("A-"))
+    assert (learned.deadlines, learned.misclassified) == ((5,), 0)
+    learned = twtl.learn_deadlines(twtl.parse("[B * !(H^5 A)]^[0,9]"), as_trace("--B-"))
+    assert (learned.deadlines, learned.misclassified) == ((8,), 0)
 
 
 def test_two_uses_of_a_name_get_a_deadline_each_and_a_negation_keeps_its_own():

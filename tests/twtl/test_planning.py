@@ -197,6 +197,8 @@ def test_signals_on_nodes_and_labels_along_edges():
 def test_no_path_at_all():
     with pytest.raises(twtl.NoPlanError, match="however late"):
         twtl.plan(twtl.parse("[B]^[0,3] * [A]^[0,3]"), line("A", "B"), 0)
+    with pytest.raises(twtl.NoPlanError, match="however late"):
+        twtl.plan(twtl.parse("([A]^[0,1] | [B]^[0,9]) * C"), line("A", "B", "", "C"), 0)
 
 
 @pytest.mark.parametrize("duration", [0, -1, 1.5, math.nan, math.inf, "2", None, True, 10**12])
@@ -220,6 +222,8 @@ def test_other_refusals():
     refused("'b', which labels nothing.*Did you mean 'B'", "H^1 !b")
     refused("compares the signal 'x'", "x > 1")
     refused("start 7 is not a node", start=7)
+    with pytest.raises(twtl.TwtlError, match=r"from twtl\.parse, not str"):
+        twtl.plan("A", line("A"), 0)
     refused("not dict", graph={0: [1]})
     refused("passed 1 pairs", "H^3 A", line("A", "A", "A", "A"), max_pairs=1)
 

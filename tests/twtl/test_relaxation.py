@@ -40,6 +40,11 @@ def test_known_relaxations(text, word, expected):
     assert type(shift) is type(expected)
 
 
+def test_a_window_used_twice_moves_only_outside_the_negation():
+    soon = twtl.parse("[A]^[0,1]")
+    assert (soon & ~soon).relaxation(trace_of("- - - A")) == 2
+
+
 def test_a_window_that_is_too_tight_has_a_relaxation():
     phi = twtl.parse("[H^3 A]^[0,1]", allow_infeasible=True)
     assert phi.relaxation(trace_of("A A A A")) == 2

@@ -32,6 +32,7 @@ SAVED = {
     "capitals": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "yes and no": CLEAN.replace("true", "Yes").replace("false", "no"),
     "quoted": CLEAN.replace("up", '"up,\nup"').replace("1200.25", '"1,200.25"'),
+    "spaced thousands": CLEAN.replace("1200", "1\N{NO-BREAK SPACE}200"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
 }
 
@@ -75,7 +76,8 @@ def test_an_ambiguous_mark_is_settled_by_its_column_or_by_the_user(tmp_path):
         ("1,true\n2,false\n", "no line names the columns"),
         ("Log\nx,okay\n1,true\n", "no column 'ok'. Did you mean 'okay'"),
         ("x,x,ok\n1,2,true\n", "columns 1 and 2 are both named 'x'"),
-        ("x,ok\nm/s,flag\n1,true\n", "line 2: column 'x' holds 'm/s'"),
+        ("x,ok\nm/s,flag\n1,true\n", "line 2: column 'x' holds 'm/s'.* units"),
+        ("x,ok\n-,-\n1,true\n", "line 2: .* units"),
         ("x,ok\n1,true\n\n2,maybe\n", "line 4: column 'ok' holds 'maybe'"),
         ("x,ok\n1,true\n2,3\n", "line 3: .* true and false"),
         ("x,ok\n1,true\n0,5,true\n", "line 3 has 3 cells"),

@@ -19,7 +19,7 @@ from twtl._automata.numbering import ACCEPTING, MAX_STATES, REJECTING, Numbering
 from twtl._errors import TwtlError
 from twtl._extras import require
 from twtl._printer import show
-from twtl._tree import Atom, Named, Proposition, unnamed, walk
+from twtl._tree import Atom, Named, Node, Proposition, unnamed, walk
 
 if TYPE_CHECKING:
     import networkx
@@ -55,11 +55,7 @@ class Automaton:
         self.formula = formula
         self._atoms = formula.atoms
         self._names = {atom: _name(atom) for atom in self._atoms}
-        # `hot = x > 3` lets a letter say "hot".
-        self._spellings = {atom: {name} for atom, name in self._names.items()}
-        for node in walk(formula.tree):
-            if isinstance(node, Named) and node.is_state and unnamed(node) in self._spellings:
-                self._spellings[unnamed(node)].add(node.name)  # type: ignore[index]
+        self._spellings = _spellings(formula)
         self._numbering = Numbering(machine_of(formula.plain, formula.semantics), max_states)
         self._single_letters: dict[tuple[bool, ...], SomeLetters] = {}
         self._texts: dict[int, str] = {}
@@ -216,11 +212,17 @@ class Automaton:
         return state
 
     def _truths(self, letter: Letter) -> tuple[bool, ...]:
-        if isinstance(letter, str | dict):
+        listed = isinstance(letter, Collection) and not isinstance(letter, str | dict)
+        if not (listed and all(isinstance(name, str) for name in letter)):
             raise TwtlError(
                 f"a letter is a set of the names that are true, such as {{'A'}}, not {letter!r}"
             )
-        return tuple(not names.isdisjoint(letter) for names in self._spellings.values())
+        truths = [False] * len(self._atoms)
+        for name in letter:
+            index = self._spellings.get(_spelling(name))
+            if index is not None:
+                truths[index] = True
+        return tuple(truths)
 
     def _text(self, guard: int) -> str:
         if guard not in self._texts:
@@ -230,6 +232,20 @@ class Automaton:
 
 def _name(atom: Atom) -> str:
     return atom.name if isinstance(atom, Proposition) else show(atom)
+
+
+def _spellings(formula: Formula) -> dict[str, int]:
+    """Each name by which a letter may mean an atom: `x > 3`, `x>3`, and `hot` if so defined."""
+    indices: dict[Node, int] = {atom: index for index, atom in enumerate(formula.atoms)}
+    named = [node for node in walk(formula.tree) if isinstance(node, Named) and node.is_state]
+    spellings = {n.name: indices[unnamed(n)] for n in named if unnamed(n) in indices}
+    spellings |= {_name(atom): index for index, atom in enumerate(formula.atoms)}
+    return {_spelling(name): index for name, index in spellings.items()}
+
+
+def _spelling(name: str) -> str:
+    """Spaces make no difference in a comparison."""
+    return name.replace(" ", "") if "<" in name or ">" in name or "=" in name else name
 
 
 def _dot_text(text: str) -> str:

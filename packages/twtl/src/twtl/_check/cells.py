@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, TypeAlias
@@ -15,7 +16,7 @@ Decimal: TypeAlias = Literal[".", ","]
 
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "on"], True)
 _TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "off"], False)
-_MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
 
 _NUMERAL = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
 # Thousands set off by the other mark, for each decimal mark.
@@ -23,6 +24,7 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_SPACED = re.compile(r"[+-]?\d{1,3}([ ']\d{3})+([.,]\d*)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -101,14 +103,18 @@ class Column:
         except ValueError:
             if text == self.name.casefold():
                 raise self._error(cell, line, "so a second table starts there") from None
-            raise self._error(cell, line, "which is not a number, true or false") from None
+            why = "which is not a number, true or false"
+            if self._boolean is None:
+                why += ". If that row gives units, delete it or start it with '# '"
+            raise self._error(cell, line, why) from None
 
     def _error(self, cell: str, line: int, why: str) -> TwtlError:
         return TwtlError(f"line {line}: column {self.name!r} holds {cell!r:.40}, {why}")
 
 
 def _tidy(cell: str) -> str:
-    return cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", cell).strip().casefold().replace("\N{MINUS SIGN}", "-")
+    return re.sub("[ ']", "", text) if _SPACED.fullmatch(text) else text
 
 
 def _first_mark(cells: Sequence[str]) -> Decimal | None:

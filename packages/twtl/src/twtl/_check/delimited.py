@@ -29,8 +29,7 @@ def locate(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
             if other.casefold() == name.casefold() and other not in wanted
         ]
         if len(found) > 1:
-            numbers = " and ".join(str(i + 1) for i in found)
-            raise TwtlError(f"columns {numbers} are both named {name!r}")
+            raise TwtlError(f"columns {found[0] + 1} and {found[1] + 1} are both named {name!r}")
         if not found:
             listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
             raise TwtlError(

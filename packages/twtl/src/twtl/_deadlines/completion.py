@@ -16,6 +16,7 @@ from twtl._deadlines.samples import Truths
 from twtl._deadlines.scans import NEVER, hold_ends
 from twtl._deadlines.windows import windows
 from twtl._errors import TwtlError
+from twtl._lengths import stretches
 from twtl._limits import MAX_WORKSPACE
 from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within, atoms, walk
 
@@ -72,8 +73,12 @@ class Completions:
                 f"timing {len(self._lengths):,} x {self.samples:,} samples would take more than "
                 f"{2 * MAX_WORKSPACE >> 30} GB. Pass fewer traces, or shorter ones"
             )
-        # By identity, because equal windows in two places have a deadline each.
+        # By identity (see `unshared`), because equal windows in two places have a deadline each.
         self._index = {id(window): i for i, window in enumerate(movable)}
+        # Stages of one length each fill the horizon, and leave no room for a gap between them.
+        self._gapless = isinstance(tree, Concat) and all(
+            isinstance(part, Within | Hold | Not) or part.is_state for part in tree.parts
+        )
         self._tables: dict[tuple[int, bool], Times] = {}
         self._soonest_tables: dict[tuple[int, bool], Times] = {}
         self._movable: dict[int, bool] = {}
@@ -84,7 +89,7 @@ class Completions:
     def whole(self, box: Box) -> Bounds:
         """When the formula is complete, from sample 0. The shape is (traces, boxes)."""
         done = self._complete(self.tree, self._origin, box, hopeful=False)
-        if self._semantics == "gapped":
+        if self._semantics == "gapped" and not self._gapless:
             done = _by(done, *(self.length(self.tree, ends, longest=True) for ends in box))
         shape = (len(self._lengths), box.low.shape[1], 1)
         return Bounds(*(np.broadcast_to(array, shape)[..., 0] for array in done))  # type: ignore[arg-type]
@@ -148,7 +153,8 @@ class Completions:
                 each = [self._complete(part, start, box, hopeful) for part in parts]
                 return reduce(_both if isinstance(node, And) else _either, each)
             case Concat(parts):
-                following = self._search if self._semantics == "gapped" else self._complete
+                gaps = self._semantics == "gapped" and not (node is self.tree and self._gapless)
+                following = self._search if gaps else self._complete
                 done = self._complete(parts[0], start, box, hopeful)
                 for part in parts[1:]:
                     done = following(part, done.later(1), box, hopeful)
@@ -165,6 +171,10 @@ class Completions:
 
     def _search(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
         """When the first attempt at `node` is complete, of those from `start` on."""
+        if isinstance(node, Within) and self._closes_when_met(node, box):
+            low, high = (ends[..., self._index[id(node)], None] for ends in box)
+            closes = Bounds(start.first + low, np.minimum(start.last + high, NEVER), start.sure)
+            return _both(self._search(node.body, start.later(node.start), box, hopeful), closes)
         if self._has_windows(node):
             each = self._complete(node, self._every_start, box, hopeful)
             firsts = _least_from_here(each.first)
@@ -173,6 +183,14 @@ class Completions:
             firsts = lasts = self.soonest_table(node, hopeful)
         last = self.look_up(lasts, start.last)
         return Bounds(self.look_up(firsts, start.first), last, start.sure & (last < NEVER))
+
+    def _closes_when_met(self, window: Within, box: Box) -> bool:
+        """Whether a closing window, free to start late, can always close just as it is met."""
+        body = window.body
+        if self._semantics == "eager" or id(window) not in self._index or self._has_windows(body):
+            return False
+        roomy = box.low[..., self._index[id(window)]].min() >= window.start + body.horizon
+        return bool(roomy) and not stretches(body, self._semantics)
 
     def table(self, node: Node, hopeful: bool) -> Times:
         """When `node`, in which no deadline moves, is complete from every start."""

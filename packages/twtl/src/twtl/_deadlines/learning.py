@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._deadlines.completion import Box, Completions, Flags, Times
-from twtl._deadlines.samples import Truths
-from twtl._deadlines.windows import windows, with_deadlines
+from twtl._deadlines.samples import Truths, check_formula
+from twtl._deadlines.windows import unshared, windows, with_deadlines
 from twtl._errors import TwtlError
 from twtl._trace import Trace
 
@@ -59,6 +59,7 @@ def learn_deadlines(
 
     Raises `TwtlError` if the search passes `max_boxes` sets of deadlines.
     """
+    check_formula(shape)
     if not windows(shape.plain):
         raise TwtlError(f"{shape} has no deadline to learn: no window lies outside a negation")
     goods, bads = _each_trace(shape, good, "good"), _each_trace(shape, bad, "bad")
@@ -78,7 +79,7 @@ def learn_deadlines(
 def _each_trace(shape: Formula, traces: Trace | Sequence[Trace], label: str) -> list[Flags]:
     """The truth of the atoms on each trace, of shape (atoms, samples)."""
     each = []
-    for index, trace in enumerate(traces if isinstance(traces, Sequence) else [traces]):
+    for index, trace in enumerate(traces if isinstance(traces, Sequence | Iterator) else [traces]):
         try:
             each += list(Truths.of(shape, trace).values.swapaxes(0, 1))
         except TwtlError as error:
@@ -97,20 +98,24 @@ class _Search:
         for row, trace in enumerate(traces):
             values[:, row, : trace.shape[1]] = trace
         truths = Truths(shape.atoms, values, lengths, batched=True)
-        self._windows = windows(shape.plain)
-        self._completions = Completions(shape.plain, shape.semantics, truths, self._windows)
+        tree = unshared(shape.plain)
+        self._windows = windows(tree)
+        self._completions = Completions(tree, shape.semantics, truths, self._windows)
         self._good = (np.arange(len(traces)) < len(goods))[:, None]
         self._eager = shape.semantics == "eager"
         # A window inside a window is evaluated from every start.
-        nested = shape.semantics == "gapped" or any(windows(w.body) for w in self._windows)
+        nested = any(windows(w.body) for w in self._windows)
         cells = len(traces) * len(self._windows) * (self._samples if nested else 1)
         self._round = int(np.clip(_CELLS_A_ROUND // cells, 1, 64))
 
     def run(self, max_boxes: int) -> _Deadlines:
         count = len(self._windows)
         low = self._feasible(np.zeros((1, count), dtype=np.int64))
-        # Any deadline past the longest trace acts as one at its end, which an outer one must hold.
-        high = self._feasible(np.full((1, count), self._samples - 1))
+        # No deadline need be later than the end of a body that starts as the traces end.
+        high = np.zeros_like(low)
+        for index, window in reversed(list(enumerate(self._windows))):
+            body = self._completions.length(window.body, high[None], longest=True).item()
+            high[0, index] = self._samples + window.start + body
         queue: list[_Bounded] = []
         best = (len(self._good) + 1, tuple(low[0].tolist()))
         examined = 0

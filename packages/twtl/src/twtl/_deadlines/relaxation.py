@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from twtl._deadlines.completion import Box, Completions, Flags, Times
 from twtl._deadlines.samples import Truths
 from twtl._deadlines.scans import NEVER
-from twtl._deadlines.windows import windows
+from twtl._deadlines.windows import unshared, windows
 from twtl._printer import show
 from twtl._trace import Trace, read_trace
 from twtl._tree import Node
@@ -49,7 +49,7 @@ def relaxation(formula: Formula, trace: Trace) -> Any:
 
 def lateness(formula: Formula, trace: Trace) -> list[WindowTiming]:
     """Each window outside a negation, once the deadlines have moved as far as `trace` needs."""
-    tree = formula.plain
+    tree = unshared(formula.plain)
     shifts, truths = _relax(formula, trace)
     moved = np.clip(shifts, 0, truths.values.shape[-1]).astype(np.int64)
     truths = truths.part(np.arange(len(moved)), _reach(tree, moved).max(initial=0))
@@ -70,7 +70,7 @@ def lateness(formula: Formula, trace: Trace) -> list[WindowTiming]:
 
 def _relax(formula: Formula, trace: Trace) -> tuple[NDArray[np.float64], Truths]:
     """A satisfied trace is read up to the horizon only, and any other to its end."""
-    tree = formula.plain
+    tree = unshared(formula.plain)
     truths = Truths.of(formula, trace, formula.horizon + 1)
     shifts = np.full(len(truths.lengths), np.inf)
     zero = np.zeros(1, dtype=np.int64)

@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from twtl._errors import TwtlError
 from twtl._trace import Trace, read_trace
 from twtl._tree import And, Atom, Comparison, Constant, Named, Node, Not, Or, Proposition
 
 if TYPE_CHECKING:
     from twtl._formula import Formula
+
+
+def check_formula(formula: object) -> None:
+    """Refuse text, or anything else, where a formula is due."""
+    if not hasattr(formula, "plain"):
+        raise TwtlError(f"this takes a formula from twtl.parse, not {type(formula).__name__}")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The windows whose deadlines can move: those outside every negation."""
 
 from collections.abc import Iterator
+from itertools import chain, islice, product
 
 from twtl._tree import And, Concat, Named, Node, Or, Within
 
@@ -29,6 +30,27 @@ def with_deadlines(node: Node, deadlines: Iterator[int]) -> Node:
         case And(parts) | Or(parts) | Concat(parts):
             return type(node)(tuple(with_deadlines(part, deadlines) for part in parts))
     return node
+
+
+def unshared(node: Node) -> Node:
+    """`node` with each of its `windows` an object of its own, though a name may be used twice."""
+    return with_deadlines(node, (window.end for window in windows(node)))
+
+
+def alternatives(node: Node, most: int = 64) -> list[Node]:
+    """`node` with each choice between windows made, in each way. If that is too many, just `node`.
+
+    A word that satisfies `node` satisfies one of these, and is complete at the same sample.
+    """
+    if not isinstance(node, And | Or | Concat) or not windows(node):
+        return [node]
+    each = [alternatives(part, most) for part in node.parts]
+    if isinstance(node, Or):
+        chosen: Iterator[Node] = chain.from_iterable(each)
+    else:
+        chosen = (type(node)(parts) for parts in product(*each))
+    first = list(islice(chosen, most + 1))
+    return first if len(first) <= most else [node]
 
 
 def is_monotone(node: Node) -> bool:

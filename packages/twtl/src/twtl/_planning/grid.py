@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -80,7 +81,7 @@ def plot_plan(plan: Plan, ax: Axes | None) -> Axes:
         (path,) = axes.plot(columns, rows, color="#0072B2", linewidth=2)
         (start,) = axes.plot(columns[0], rows[0], "o", color="#0072B2")
         (end,) = axes.plot(columns[-1], rows[-1], "s", color="#0072B2")
-        _note_times(axes, plan, regions)
+        _note_times(axes, plan, regions, nearby=extent.max() / 12)
         swatches = [pyplot.Rectangle((0, 0), 1, 1, color=colour) for colour in colours.values()]
         axes.legend(
             [path, start, end, *swatches][:20],
@@ -112,12 +113,17 @@ def _region(label: Any) -> str:
     return label if isinstance(label, str) else ", ".join(sorted(map(str, label)))
 
 
-def _note_times(axes: Axes, plan: Plan, regions: Mapping[Any, str]) -> None:
+def _note_times(axes: Axes, plan: Plan, regions: Mapping[Any, str], nearby: float) -> None:
     entries: dict[Any, list[str]] = {}
     previous = ""
+    node: Any
     for node, time in zip(plan.nodes, plan.times, strict=True):
         if regions[node] and regions[node] != previous:
-            entries.setdefault(node, []).append(str(time))
+            # Notes on neighbouring cells of one region would hide each other.
+            close = (
+                n for n in entries if regions[n] == regions[node] and math.dist(n, node) < nearby
+            )
+            entries.setdefault(next(close, node), []).append(str(time))
         previous = regions[node]
     for (row, column), times in entries.items():
         axes.annotate(

@@ -15,10 +15,11 @@ from twtl._automata.construction import (
     shifts_machine,
 )
 from twtl._deadlines.relaxation import relaxation
-from twtl._deadlines.windows import is_monotone, windows
+from twtl._deadlines.windows import alternatives, is_monotone, windows
 from twtl._errors import TwtlError
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System
+from twtl._tree import Node
 
 if TYPE_CHECKING:
     import networkx
@@ -123,7 +124,7 @@ def _least_late(formula: Formula, product: Product, limit: int | None) -> list[i
     if unhurried := late_by(None):
         enough = int(relaxation(formula, product.system.trace(unhurried)))
         limit = enough if limit is None else min(limit, enough)
-    elif is_monotone(tree) or not product.shortest_success(loosest_machine(tree)):
+    elif is_monotone(tree) or not any(_might_do(one, product) for one in alternatives(tree)):
         raise NoPlanError(f"no path satisfies {formula}, however late its deadlines")
     elif limit is None:
         # Only a path that misses one deadline and meets another can help. Nothing bounds its shift.
@@ -138,6 +139,12 @@ def _least_late(formula: Formula, product: Product, limit: int | None) -> list[i
         f"no path satisfies {formula} with its deadlines up to {limit:,} steps later. "
         "Raise max_relaxation to look further"
     )
+
+
+def _might_do(tree: Node, product: Product) -> bool:
+    """False only if no path satisfies `tree` under any shift."""
+    machine = shifted_machine(tree, None) if is_monotone(tree) else loosest_machine(tree)
+    return product.shortest_success(machine) is not None
 
 
 def first_true(test: Callable[[int], bool], low: int, high: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._automata.alphabets import SomeLetters
-from twtl._deadlines.samples import Truths
+from twtl._deadlines.samples import Truths, check_formula
 from twtl._errors import TwtlError, near_miss
 from twtl._tree import Comparison, signals
 
@@ -46,6 +46,7 @@ class System:
     def __init__(
         self, formula: Formula, graph: networkx.Graph, start: Any, labels: str, duration: str
     ) -> None:
+        check_formula(formula)
         if not hasattr(graph, "adjacency"):
             raise TwtlError(f"a transition system is a networkx graph, not {type(graph).__name__}")
         self.nodes: list[Hashable] = list(graph)
@@ -167,7 +168,7 @@ class _Labels:
     def number(self, label: Any, where: str) -> int:
         if isinstance(label, str):
             label = (label,)
-        if not isinstance(label, Collection):
+        if not isinstance(label, Collection) or not all(isinstance(n, Hashable) for n in label):
             raise TwtlError(
                 f"{where} has the label {label!r}, but a label is a set of names, such as "
                 "{'A'}, or a dict of signals, such as {'x': 0.5}"
