@@ -298,10 +298,12 @@ def startup():
     }
     with tempfile.TemporaryDirectory() as folder:
         runs = []
+        environment = {**os.environ, "NUMBA_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": folder}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # installed packages have bytecode
+        subprocess.run([sys.executable, "-c", "import twtl"], env=environment, check=True)
         for index, script in enumerate(scripts.values()):
             path = Path(folder, f"script{index}.py")
             path.write_text(script)
-            environment = {**os.environ, "NUMBA_CACHE_DIR": folder}
             runs.append(
                 partial(subprocess.run, [sys.executable, path], env=environment, check=True)
             )

@@ -124,7 +124,9 @@ def test_finish_repeats_a_sample_until_the_verdict(phi):
 
 
 @pytest.mark.parametrize("phi", ALL_SHAPES)
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_a_copy_carries_on_by_itself(phi, clone):
     trace = random_trace(4, phi.horizon + 1)
     monitor = phi.monitor()

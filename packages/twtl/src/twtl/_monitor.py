@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,6 +71,9 @@ class Monitor:
 
     def __init__(self, formula: Evaluator, ranges: Mapping[str, Interval]) -> None:
         self.__setstate__(Streams(formula, 1, read_ranges(ranges, formula.signals)))
+
+    def __copy__(self) -> "Monitor":
+        return deepcopy(self)
 
     def __getstate__(self) -> Streams:
         return self._streams
@@ -149,6 +153,9 @@ class BatchMonitor:
         if isinstance(streams, bool) or not isinstance(streams, int | np.integer) or streams < 1:
             raise TwtlError(f"streams is a whole number, 1 or more, not {streams!r}")
         self._streams = Streams(formula, int(streams), read_ranges(ranges, formula.signals))
+
+    def __copy__(self) -> "BatchMonitor":
+        return deepcopy(self)
 
     @property
     def state(self) -> BatchState:

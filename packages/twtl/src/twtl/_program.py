@@ -125,7 +125,7 @@ class Program:
             cut = [values[row : row + height, start:] for values in inputs]
             self._run_piece(cut, out[:, row : row + height, start : start + count], paired, *corner)
 
-        if (threads := min(_threads(), len(corners) // 2)) > 1:
+        if (threads := min(_threads(), len(corners) // 4)) > 1:
             # Threads that end with the call leave nothing behind for a fork to break.
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(piece, corners))

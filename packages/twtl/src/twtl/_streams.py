@@ -75,18 +75,8 @@ class Streams:
         return self._registers.take(self._margin_rows, axis=0) > 0
 
     def _lay_out(self, graph: Graph, root: Bounds, kept: Sequence[Ref]) -> None:
-        needed = {
-            *range(len(self.formula.signals)),
-            *graph.checked,
-            *(r.step for r in (*root, *kept)),
-        }
-        for number in reversed(range(len(graph.steps))):
-            if number in needed:
-                step = graph.steps[number]
-                needed.update(ref.step for ref in step.operands)
-                if step.op == op.TASK:
-                    needed.add(number + 1)
-        registers = {number: register for register, number in enumerate(sorted(needed))}
+        signals = map(Ref, range(len(self.formula.signals)))
+        registers = _registers(graph, [*signals, *map(Ref, graph.checked), *root, *kept])
         self._margin_rows = np.array([registers[ref.step] for ref in kept], np.intp)
         untied = [graph.steps[ref.step].operands[0] for ref in kept]
         self._plain_rows = np.array([registers[ref.step] for ref in untied], np.intp)
@@ -98,7 +88,7 @@ class Streams:
         place += len(registers) * self.count
         tasks: dict[int, tuple[list[int], Interval]] = {}
         code: list[tuple[float, ...]] = []
-        logical: set[int] = set()
+        logical: set[int] = set()  # the steps past the arithmetic, which float32 does not round
         for number, register in registers.items():
             step = graph.steps[number]
             a, b, c = ([registers[ref.step] for ref in step.operands] + [register] * 3)[:3]
@@ -219,6 +209,17 @@ def affordable(values: int) -> int:
             f"{MAX_WORKSPACE / 2**30:g} GiB. Use fewer streams, or shorter holds and windows"
         )
     return values
+
+
+def _registers(graph: Graph, roots: Sequence[Ref]) -> dict[int, int]:
+    """A register of its own for each step that `roots` need, in the order of the steps."""
+    needed = {ref.step for ref in roots}
+    for number, step in reversed(list(enumerate(graph.steps))):
+        if number in needed:
+            needed.update(ref.step for ref in step.operands)
+            if step.op == op.TASK:  # which writes its upper bound to the next register
+                needed.add(number + 1)
+    return {number: register for register, number in enumerate(sorted(needed))}
 
 
 def _instruction(

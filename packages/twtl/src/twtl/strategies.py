@@ -177,6 +177,11 @@ def _with_verdict(
     if not all(math.isfinite(high - low) for low, high in limits.values()):
         raise TwtlError("traces are drawn from finite ranges")
     samples = Samples(formula, limits)
+    # The first search loads the kernels and is slow, which Hypothesis must not count as a draw.
+    end = min(count - 1, formula.horizon)
+    samples.meeting(frozenset())
+    if verdict is not None:
+        Schedule(samples, formula.semantics, random.Random(0)).force(formula.plain, 0, end, verdict)
     kinds = [_values(*ends, boolean=n in samples.booleans) for n, ends in samples.ranges.items()]
     rows = [arrays(float, count, elements=kind, fill=kind) for kind in kinds]
 
@@ -187,7 +192,7 @@ def _with_verdict(
         rng = random.Random(draw(st.integers(0, 2**32)))
         schedule = Schedule(samples, formula.semantics, rng)
         if verdict is not None:
-            assume(schedule.force(formula.plain, 0, min(count - 1, formula.horizon), verdict))
+            assume(schedule.force(formula.plain, 0, end, verdict))
         times: dict[Demands, list[int]] = defaultdict(list)
         for time in range(count):
             times[schedule.demands.get(time, frozenset())].append(time)
