@@ -1,4 +1,4 @@
-"""The CPU's dense layers and Adam, against torch."""
+"""The dense layers and Adam, against torch."""
 
 import copy
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from appo.policy._dense import add_and_tanh
 from appo.policy._network import ActorCritic
 from appo.policy._optimiser import Optimiser
 
@@ -49,10 +50,8 @@ def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, ima
 
 
 def test_the_tanh_is_exact_to_single_precision_and_keeps_nan():
-    from appo.policy._dense import _add_and_tanh
-
     x = np.append(np.linspace(-30, 30, 100_000), [np.inf, np.nan]).astype(np.float32)
-    found = _add_and_tanh(x.reshape(2, -1, 1).copy(), np.zeros((2, 1, 1), np.float32)).ravel()
+    found = add_and_tanh(x.reshape(2, -1, 1).copy(), np.zeros((2, 1, 1), np.float32)).ravel()
     np.testing.assert_allclose(found, np.tanh(x.astype(float)), atol=5e-7, rtol=0)
 
 

@@ -1,6 +1,7 @@
 from ._agent import Agent as Agent
 from ._agent import load as load
 from ._errors import AppoError as AppoError
+from ._errors import Interrupted as Interrupted
 from ._machine import Machine as Machine
 from ._settings import Settings as Settings
 from ._train import Run as Run
@@ -10,7 +11,14 @@ from .comparison._results import Comparison as Comparison
 from .environment._problem import State as State
 from .offline._recording import record_demonstrations as record_demonstrations
 from .policy._policy import OfflinePolicy as OfflinePolicy
+from .reports._check import Check as Check
+from .reports._check import check as check
+from .reports._evaluate import evaluate as evaluate
+from .reports._survey import Evaluation as Evaluation
 from .reward._predictors import Predictor as Predictor
 from .tasks._files import built_in_tasks as built_in_tasks
 from .tasks._files import load_task as load_task
 from .tasks._task import Task as Task
+from .wrappers._single import TaskWrapper as TaskWrapper
+from .wrappers._single import make_env as make_env
+from .wrappers._vector import VectorTaskWrapper as VectorTaskWrapper

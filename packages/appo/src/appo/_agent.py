@@ -9,8 +9,10 @@ import numpy as np
 from appo._arrays import Floats, Mask
 from appo._errors import AppoError
 from appo.environment._arena import Actor
+from appo.environment._infos import batch_infos
 from appo.environment._problem import Problem, State
-from appo.policy._policy import Policy
+from appo.policy._export import export_policy
+from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._monitor import TaskMonitor
 from appo.runs._checkpoint import read_checkpoint
 from appo.tasks._files import built_in_tasks, load_task
@@ -26,7 +28,8 @@ class Agent:
     def __init__(self, problem: Problem, policy: Policy, seed: int | None = None) -> None:
         self.problem, self.policy = problem, policy
         self._rng = np.random.default_rng(seed)
-        self._monitor = TaskMonitor(problem, 1)
+        self._follower = _Follower(problem, 1)
+        self._state: State | None = None
         self._fresh = True
 
     def reset(self) -> None:
@@ -37,60 +40,79 @@ class Agent:
         self, observation: Any, info: dict[str, Any] | None = None, *, greedy: bool = False
     ) -> Any:
         """The action for one environment. Give `info` too if the task reads it."""
-        layout = self.problem.observations
-        parts = [part.of(observation)[None] for part in layout.arrays]
-        for part, array in zip(layout.arrays, parts, strict=True):
-            if array.shape[1:] != part.shape:
-                raise AppoError(
-                    f"The agent takes one observation of shape {part.shape}, "
-                    f"and was given {array.shape[1:]}."
-                )
-        state = _follow(
-            self._monitor, layout.assemble(parts), _batched(info or {}), np.array([self._fresh])
-        )
+        batch = self.problem.observations.batch(observation)
+        task = self.problem.task
+        infos = batch_infos([info or {}]) if task.info or task.signals else {}
+        self._state = state = self._follower.see(batch, infos, np.array([self._fresh]))
         self._fresh = False
         actions = self.policy.actor(None if greedy else self._rng)(state)
         return self.problem.actions.to_env(actions)[0]
+
+    @property
+    def verdict(self) -> bool | None:
+        """How the episode's latest settled attempt went, or None before one has settled."""
+        return {1: True, -1: False, 0: None}[int(self._follower.verdict[0])]
+
+    @property
+    def state(self) -> State | None:
+        """What the agent saw at its last call, as a batch of one: its features, stage and clock."""
+        return self._state
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """What each of the policy's inputs is, before it is normalised."""
+        return self.problem.feature_names
+
+    def export(self, path: str | Path) -> None:
+        """Write the greedy policy to a new file: ONNX for .onnx, and `torch.export` for .pt2."""
+        export_policy(self.policy, self.problem, Path(path))
 
     def actor(self, problem: Problem, rng: np.random.Generator | None) -> Actor:
         """The agent at play in a problem's environments, whose task may be another than its own."""
         own, act = self.problem, self.policy.actor(rng)
         own.require_layout(problem)
-        if _view(own) == _view(problem):
+        if _view(own.task) == _view(problem.task):
             return act
-        monitors: dict[int, TaskMonitor] = {}
+        followers: dict[int, _Follower] = {}
 
         def act_for_itself(state: State) -> Floats:
-            if (count := len(state.steps)) not in monitors:
-                monitors[count] = TaskMonitor(own, count)
-            return act(_follow(monitors[count], state.observation, {}, state.steps == 0))
+            if (count := len(state.steps)) not in followers:
+                followers[count] = _Follower(own, count)
+            return act(followers[count].see(state.observation, {}, state.steps == 0))
 
         return act_for_itself
 
 
-def _view(problem: Problem) -> tuple[Any, ...]:
+def _view(task: Task) -> dict[str, Any]:
     """All that decides a state's features."""
-    task = problem.task
-    return (problem.formula, task.observation, task.info, task.mode, task.delay_env_reward)
+    keys = ("observation", "info", "mode", "delay_env_reward")
+    return {"formula": task.parse(task.formula)} | {key: getattr(task, key) for key in keys}
 
 
-def _batched(info: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _batched(value) if isinstance(value, dict) else np.asarray(value)[None]
-        for name, value in info.items()
-        if isinstance(value, dict | int | float | np.generic | np.ndarray)
-    }
+class _Follower:
+    """Works out the states of n environments from their observations alone."""
 
+    def __init__(self, problem: Problem, count: int) -> None:
+        self._monitor = TaskMonitor(problem, count)
+        self.verdict = np.zeros(count, int)
 
-def _follow(monitor: TaskMonitor, observation: Any, info: dict[str, Any], fresh: Mask) -> State:
-    """The state at these observations, of which the `fresh` ones begin an episode."""
-    if not fresh.all():
-        signals = monitor.problem.signals(observation, info, len(fresh))
-        closed = monitor.update(signals, np.zeros_like(fresh)).closed
-        if monitor.problem.task.mode != "once":
-            monitor.restart(closed)
-    monitor.reset(fresh)
-    return monitor.state(observation)
+    def see(self, observation: Any, info: dict[str, Any], fresh: Mask) -> State:
+        """The state at these observations, of which the `fresh` ones begin an episode."""
+        monitor = self._monitor
+        if not fresh.all():
+            signals = monitor.problem.signals(observation, info, len(fresh))
+            judgement = monitor.update(signals, np.zeros_like(fresh))
+            if judgement.closed.any():
+                self.verdict[judgement.closed] = 2 * judgement.won[judgement.closed] - 1
+                if monitor.problem.task.mode != "once":
+                    monitor.restart(judgement.closed)
+        if fresh.any():
+            self.verdict[fresh] = 0
+            monitor.reset(fresh)
+        state = monitor.state(observation)
+        if not np.isfinite(state.features).all():
+            raise AppoError("The observation holds a number that is not finite.")
+        return state
 
 
 def load(
@@ -110,6 +132,8 @@ def load(
     policy = checkpoint.policy("policy", problem)
     if needs_object:
         policy.offline = imported(problem.task.offline, "offline")
+        if not isinstance(policy.offline, OfflinePolicy):
+            raise AppoError("The run's mixture holds an OfflinePolicy, and this task has none.")
     elif settings.mixture != "none":
         policy.offline = checkpoint.policy("clone", problem)
     return Agent(problem, policy, seed)
@@ -123,12 +147,12 @@ def trusted_task(stored: Task, given: str | Path | Task | None) -> Task:
             return built_in
     if given is None:
         raise AppoError(
-            "This run's task names Python code, and a run is never allowed to import any. "
-            "Give the task as well: its file, or its Task object."
+            "This run's task names Python code or options for it, and a run is never allowed to "
+            "run any. Give the task as well: its file (--task), or its Task object."
         )
     task = load_task(given)
-    if task.parse(task.formula) != stored.parse(stored.formula):
-        raise AppoError(
-            f"The run was trained on {stored.formula!r}, and the task has another formula."
-        )
+    trained = _view(stored)
+    for key, value in _view(task).items():
+        if value != trained[key]:
+            raise AppoError(f"The run's {key} was {trained[key]}, and this task's is {value}.")
     return task

@@ -1,7 +1,11 @@
 """The exceptions that appo raises."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 
 class AppoError(ValueError):
@@ -19,9 +23,25 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"The choices are {shown}{', ...' if len(choices) > 20 else '.'}"
 
 
+def raised(who: str, error: Exception) -> AppoError:
+    """A failure of the user's own code, with the line that it came from."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    return AppoError(f"{who} raised {type(error).__name__}: {str(error).rstrip('.')} ({place}).")
+
+
+def require(module: str, package: str) -> None:
+    """Refuse a feature whose optional package is missing."""
+    if find_spec(module) is None:
+        raise AppoError(f"This needs {package}, which is not installed. Run: pip install {package}")
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped a run, after its checkpoint was written."""
 
     def __init__(self, signal: int, message: str) -> None:
         super().__init__(message)
         self.signal = signal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.signal, str(self))

@@ -1,11 +1,15 @@
 """The main job: a task goes in, and a run comes out."""
 
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from appo._errors import require
 from appo._machine import Machine
 from appo._settings import Settings
+from appo._workers import cluster
 from appo.environment._problem import Problem
 from appo.runs import _folder
 from appo.tasks._files import load_task
@@ -32,15 +36,20 @@ def train(
     resume: bool = False,
     machine: Machine | None = None,
     quiet: bool = False,
+    tensorboard: bool = False,
+    callback: Callable[[Mapping[str, float]], object] | None = None,
     **changes: Any,
 ) -> Run:
     """Train a policy for a task: a built-in name, a TOML file or a `Task`.
 
     Other keywords are fields of `Settings`. The run goes to `out`, by default
     `runs/TASK-METHOD-SEED`, which must be new unless `resume` is set. A resumed run keeps its
-    settings, and may be given more `steps`.
+    settings, and may be given more `steps`. `callback` is given each row of progress.csv, and
+    `tensorboard` logs the rows to the folder of that name inside the run's.
     """
     task, settings = load_task(task), Settings().changed(changes)
+    if tensorboard:
+        require("tensorboard", "tensorboard")
     folder = default_folder(task, settings) if out is None else Path(out)
     _folder.check_free(folder, resume=resume)
     if resume and not _folder.is_unused(folder):
@@ -49,7 +58,13 @@ def train(
     settings = settings.resolved(horizon=problem.reward_horizon, has_offline=task.has_offline)
 
     # Torch takes seconds to import, which a refusal should not wait for.
-    from appo.learning._session import begin, placed
+    from appo.learning._device import placed
+    from appo.learning._session import begin
 
-    with placed(problem, machine or Machine()) as chosen, _folder.claimed(folder, resume=resume):
-        return Run(folder, begin(problem, settings, chosen, folder).run(quiet=quiet))
+    with (
+        _folder.claimed(folder, resume=resume),
+        placed(problem, machine or Machine(), settings.hidden) as chosen,
+        nullcontext() if chosen.ray is None else cluster(chosen.ray),
+    ):
+        session = begin(problem, settings, chosen, folder)
+        return Run(folder, session.run(quiet=quiet, tensorboard=tensorboard, callback=callback))

@@ -26,7 +26,7 @@ class Options:
     out: Path = Path("runs/comparison")
     """Where the runs, table.md and curves.png go."""
     workers: int | None = None
-    """Runs at a time. By default one for each core."""
+    """Runs at a time. By default one for each core, of this machine or of the Ray cluster."""
     quiet: bool = False
     """Show no progress bar."""
     settings: Settings = field(default_factory=Settings)
@@ -34,7 +34,7 @@ class Options:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-compare"):
+    with refusals("appo-compare", "Run the same command to go on."):
         options = parse(Options, "appo-compare", arguments)
         changes = given(options.settings, arguments)
         for name in changes.keys() & {"method", "seed"}:

@@ -21,6 +21,10 @@ class Options:
     """The run's folder, by default runs/TASK-METHOD-SEED. It is never overwritten."""
     resume: bool = False
     """Go on from the folder's checkpoint, with its settings. Only --steps may change."""
+    check: bool = False
+    """Train nothing. Show how random and offline play meet each predicate and each stage."""
+    tensorboard: bool = False
+    """Log to the folder tensorboard inside the run's, too."""
     quiet: bool = False
     """Show no progress bar."""
     settings: Settings = field(default_factory=Settings)
@@ -28,8 +32,13 @@ class Options:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-train"):
+    with refusals("appo-train", "Go on with --resume."):
         options = parse(Options, "appo-train", arguments)
+        if options.check:
+            from appo.reports._check import check
+
+            print(check(options.task, seed=options.settings.seed, machine=options.machine))
+            return
         from appo._train import train
 
         run = train(
@@ -38,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             resume=options.resume,
             machine=options.machine,
             quiet=options.quiet,
+            tensorboard=options.tensorboard,
             **given(options.settings, arguments),
         )
     summary = run.summary

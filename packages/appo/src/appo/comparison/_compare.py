@@ -1,9 +1,9 @@
 """Comparing methods over seeds."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from appo._errors import AppoError
 from appo._machine import Machine
+from appo.comparison._cluster import run_on_ray
 from appo.comparison._jobs import Job, run_locally
 from appo.comparison._results import Comparison
 from appo.environment._problem import Problem
@@ -34,8 +35,11 @@ def compare(
 
     `methods` are names, or a mapping from labels to settings. Other keywords are settings for
     all of them. Runs go to `out/TASK/LABEL/SEED`. Those that are finished are kept and the
-    others resumed, so the same call goes on after any interruption.
+    others resumed, so the same call goes on after any interruption. `workers` of them run at a
+    time: by default one for each core of this machine, or of the Ray cluster in `machine.ray`.
     """
+    if workers is not None and workers < 1:
+        raise AppoError(f"workers must be positive, and is {workers}.")
     if not isinstance(methods, Mapping):
         methods = {method: {"method": method} for method in methods}
     seeds, out, jobs = list(seeds), Path(out), []
@@ -55,12 +59,11 @@ def compare(
     waiting = [job for job in jobs if not job.is_done()]
     machine = machine or Machine()
     machine = replace(machine, threads=machine.threads or 1)
-    workers = max(min(workers or os.cpu_count() or 1, len(waiting)), 1)
-    finished = run_locally(waiting, workers, machine)
-    for _ in tqdm(
-        finished, initial=len(jobs) - len(waiting), total=len(jobs), unit="run", disable=quiet
-    ):
-        pass
+    run = run_on_ray if machine.ray and waiting else run_locally
+    bar = tqdm(initial=len(jobs) - len(waiting), total=len(jobs), unit="run", disable=quiet)
+    with bar, closing(run(waiting, workers, machine)) as finished:
+        for _ in finished:
+            bar.update()
     comparison = Comparison(jobs)
     comparison.write(out)
     return comparison

@@ -1,17 +1,20 @@
 """The runs of a comparison, and a pool of processes that works through them."""
 
-import multiprocessing
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from appo._errors import AppoError
-from appo._machine import Machine
+from appo._machine import Machine, cores
 from appo._settings import Settings
 from appo._train import train
+from appo._workers import LOST, processes, shipped
 from appo.runs import _folder
 from appo.tasks._task import Task
 
@@ -44,22 +47,38 @@ class Job:
         changes = {"steps": self.settings.steps, **self.changes}
         train(self.task, out=self.folder, resume=True, machine=machine, quiet=True, **changes)
 
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """Say which run a refusal is about."""
+        try:
+            yield
+        except AppoError as error:
+            raise AppoError(f"In the run {self.folder}: {error}") from error.__cause__
 
-def run_locally(jobs: Sequence[Job], workers: int, machine: Machine) -> Iterator[Job]:
+
+def run_locally(
+    jobs: Sequence[Job], workers: int | None, machine: Machine
+) -> Generator[Job, None, None]:
     """Run the jobs, and give each as it ends."""
-    if workers == 1:
+    count = min(workers or cores(), len(jobs))
+    if count <= 1:
         for job in jobs:
-            job.run(machine)
+            with job.named():
+                job.run(machine)
             yield job
         return
-    # A forked child would inherit torch's and envpool's threads in an unknown state.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
-    try:
-        futures = {pool.submit(job.run, machine): job for job in jobs}
-        for future in as_completed(futures):
-            future.result()
-            yield futures[future]
-    except BrokenProcessPool:
-        raise AppoError("A worker died. Run the same comparison again to go on with it.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    waiting, running = iter(jobs), dict[Future[None], Job]()
+    with processes(count) as pool:
+        try:
+            while True:
+                # No job waits in the pool, where it would start after a failure or a Ctrl-C.
+                for job in islice(waiting, count - len(running)):
+                    running[pool.submit(shipped(partial(job.run, machine)))] = job
+                if not running:
+                    return
+                done = next(as_completed(running))
+                with running[done].named():
+                    done.result()
+                yield running.pop(done)
+        except BrokenProcessPool:
+            raise AppoError(f"{LOST} Run the same comparison again to go on with it.") from None

@@ -1,6 +1,6 @@
 """Environments that play a task, episode after episode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
@@ -9,11 +9,24 @@ from appo._arrays import Floats, Mask
 from appo._machine import Machine
 from appo.environment._backends import Backend, Step, make_backend
 from appo.environment._problem import Problem, State
+from appo.environment._spaces import Actions
 from appo.reward._referee import Episode, Referee, Ruling
 from appo.reward._shaping import Shaping
 
 Actor = Callable[[State], Floats]
 """Anything that chooses a row of actions for each environment."""
+
+
+def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
+    """Uniformly random actions."""
+
+    def act(state: State) -> Floats:
+        shape = (len(state.features), actions.size)
+        if actions.choices:
+            return rng.integers(actions.groups, size=shape).astype(np.float32)
+        return rng.uniform(-1, 1, shape).astype(np.float32)
+
+    return act
 
 
 class Arena:
@@ -47,17 +60,22 @@ class Arena:
         return ruling
 
     def play(self, actor: Actor, episodes: int) -> list[Episode]:
-        """Whole episodes, a fixed number from each environment so that short ones don't prevail."""
+        """Whole episodes of an actor."""
+        return [episode for ruling, _ in self.watch(actor, episodes) for episode in ruling.episodes]
+
+    def watch(self, actor: Actor, episodes: int) -> Iterator[tuple[Ruling, Mask]]:
+        """Each step of whole episodes, and the environments in which it counts.
+
+        Each environment plays a fixed number, so that short episodes don't prevail.
+        """
         wanted = np.bincount(np.arange(episodes) % self.count, minlength=self.count)
-        finished: list[Episode] = []
-        while len(finished) < episodes:
-            for episode in self.step(actor(self.state)).episodes:
-                if wanted[episode.env]:
-                    wanted[episode.env] -= 1
-                    finished.append(episode)
-        return finished
+        while (counts := wanted > 0).any():
+            ruling = self.step(actor(self.state))
+            wanted -= counts & (ruling.terminated | ruling.truncated)
+            yield ruling._replace(episodes=[e for e in ruling.episodes if counts[e.env]]), counts
 
     def restart(self, mask: Mask) -> None:
+        """Start new episodes where `mask` is set."""
         self.state = self.referee.reset(mask, self.backend.reset(mask))
 
     def __enter__(self) -> Self:

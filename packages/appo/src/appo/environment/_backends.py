@@ -4,9 +4,9 @@ Both would reset a finished environment on its next step, and give a row that is
 Here the caller resets each one as soon as it ends, so that row never exists.
 """
 
-import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
@@ -14,8 +14,9 @@ import gymnasium as gym
 import numpy as np
 
 from appo._arrays import Array, Floats, Mask
-from appo._errors import AppoError, suggest
-from appo._machine import Machine
+from appo._errors import AppoError, raised, suggest
+from appo._machine import Machine, cores
+from appo.environment._infos import batch_infos
 from appo.tasks._task import Task, imported
 
 
@@ -50,8 +51,10 @@ def make_env(task: Task, **options: Any) -> gym.Env[Any, Any]:
     except gym.error.UnregisteredEnv:
         hint = suggest(str(task.env), gym.registry)
         raise AppoError(f"Unknown environment {task.env!r}. {hint}") from None
-    except (gym.error.Error, TypeError, ImportError) as error:
-        raise AppoError(f"The environment {task.env!r} can't be made: {error}") from None
+    except AppoError:
+        raise
+    except Exception as error:
+        raise raised(f"Making the environment {task.describe()['env']!r}", error) from error
     if not isinstance(env, gym.Env):
         raise AppoError(f"The task's env gave {type(env).__name__}, and not a gymnasium.Env.")
     return gym.wrappers.TimeLimit(env, task.episode_steps) if task.episode_steps else env
@@ -60,6 +63,11 @@ def make_env(task: Task, **options: Any) -> gym.Env[Any, Any]:
 def _is_id(name: str) -> bool:
     """Gymnasium's own `module:Name-v0` is an id too. An import path has no version."""
     return not name.startswith("<") and (":" not in name or "-v" in name)
+
+
+def names_code(task: Task) -> bool:
+    """Whether making the environment does more than call what an installed package registers."""
+    return not (isinstance(task.env, str) and task.env in gym.registry and not task.env_options)
 
 
 def episode_limit(env: gym.Env[Any, Any]) -> int | None:
@@ -72,23 +80,52 @@ def episode_limit(env: gym.Env[Any, Any]) -> int | None:
     return min(limits, default=None)
 
 
+class _KeepInfo(gym.Wrapper[Any, Any, Any, Any]):
+    """Holds the `info` back from the vector environment, for `batch_infos`."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed)[0], {}
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, self.info = self.env.step(action)
+        return observation, reward, terminated, truncated, {}
+
+
 class GymnasiumBackend:
     """Any environment, stepped one after another in this process."""
 
     def __init__(self, make: Callable[[], gym.Env[Any, Any]], count: int, seed: int) -> None:
-        mode = gym.vector.AutoresetMode.DISABLED
-        self._envs = gym.vector.SyncVectorEnv([make] * count, autoreset_mode=mode)
+        self.envs = [_KeepInfo(make()) for _ in range(count)]
+        if len({id(env.unwrapped) for env in self.envs}) < count:
+            raise AppoError("The task's env gave the same object twice. It must make a new one.")
+        self._vector: Any = gym.vector.SyncVectorEnv(
+            [partial(self.envs.__getitem__, index) for index in range(count)],
+            autoreset_mode=gym.vector.AutoresetMode.DISABLED,
+        )
         self._seed: int | None = seed
 
     def reset(self, mask: Mask) -> Any:
         seed, self._seed = self._seed, None
-        return self._envs.reset(seed=seed, options={"reset_mask": mask})[0]
+        try:
+            return self._vector.reset(seed=seed, options={"reset_mask": mask})[0]
+        except Exception as error:
+            raise raised("The environment's reset", error) from error
 
     def step(self, actions: Array) -> Step:
-        return Step(*self._envs.step(actions))
+        try:
+            observation, reward, terminated, truncated, _ = self._vector.step(actions)
+            info = batch_infos([env.info for env in self.envs])
+        except AppoError:
+            raise
+        except Exception as error:
+            raise raised("The environment's step", error) from error
+        if not np.isfinite(reward).all():
+            env = np.argmin(np.isfinite(reward))
+            raise AppoError(f"Environment {env} gave {reward[env]} in its reward.")
+        return Step(observation, reward, terminated, truncated, info)
 
     def close(self) -> None:
-        self._envs.close()
+        self._vector.close()
 
 
 class EnvpoolBackend:
@@ -139,20 +176,27 @@ ENVPOOL_TWINS = {
 }
 
 
-def make_backend(task: Task, count: int, seed: int, machine: Machine) -> Backend:
-    """`count` of the task's environments, in envpool where that has the same one."""
+def backend_name(task: Task, machine: Machine) -> str:
+    """envpool where it has the task's very environment, and otherwise Gymnasium."""
     # The two name their options and their infos differently, so those go to Gymnasium.
     plain = not (task.env_options or task.info or task.signals)
-    name = task.env if isinstance(task.env, str) else ""
-    if machine.backend != "gymnasium" and plain and name in ENVPOOL_TWINS and find_spec("envpool"):
-        limit = task.episode_steps or gym.spec(name).max_episode_steps
-        assert limit is not None
-        threads = min(machine.threads or os.cpu_count() or 1, count // 4)
-        threads = max(threads, 1) if ENVPOOL_TWINS[name] else 1
-        return EnvpoolBackend(name, count, seed, limit, threads)
+    twin = isinstance(task.env, str) and task.env in ENVPOOL_TWINS
+    if machine.backend != "gymnasium" and plain and twin and find_spec("envpool"):
+        return "envpool"
     if machine.backend == "envpool":
         raise AppoError(
             "envpool can't run this task. It must be installed, the task must have no "
             f"env_options, info or signals, and its env must be one of {', '.join(ENVPOOL_TWINS)}."
         )
-    return GymnasiumBackend(lambda: make_env(task), count, seed)
+    return "gymnasium"
+
+
+def make_backend(task: Task, count: int, seed: int, machine: Machine) -> Backend:
+    """`count` of the task's environments."""
+    if backend_name(task, machine) == "gymnasium":
+        return GymnasiumBackend(lambda: make_env(task), count, seed)
+    name = str(task.env)
+    limit = task.episode_steps or gym.spec(name).max_episode_steps
+    assert limit is not None
+    threads = min(machine.threads or cores(), count // 4) if ENVPOOL_TWINS[name] else 1
+    return EnvpoolBackend(name, count, seed, limit, max(threads, 1))

@@ -1,7 +1,9 @@
 """A task checked against its environment, and what a policy sees of the two."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +11,7 @@ import numpy as np
 
 import twtl
 from appo._arrays import Array, Floats, Ints, Signals
-from appo._errors import AppoError, suggest
+from appo._errors import AppoError, raised, suggest
 from appo.environment._backends import GymnasiumBackend, episode_limit, make_env
 from appo.environment._spaces import Actions, Observations
 from appo.tasks._task import Task, imported
@@ -47,12 +49,14 @@ class Problem:
     def of(cls, task: Task) -> Self:
         """Check a task against one step of its environment."""
         task.parse(task.formula)
-        with make_env(task) as env:
+        # Two environments show up a signals function that takes the batch for one observation.
+        count = 1 if task.signals is None else 2
+        with closing(GymnasiumBackend(lambda: make_env(task), count, seed=0)) as probe:
+            env = probe.envs[0]
             problem = cls.of_env(task, env.observation_space, env.action_space, episode_limit(env))
-            probe = GymnasiumBackend(lambda: env, 1, seed=0)
-            probe.reset(np.ones(1, bool))
-            step = probe.step(problem.actions.to_env(np.zeros((1, problem.actions.size))))
-        problem.signals(step.observation, step.info, 1)
+            probe.reset(np.ones(count, bool))
+            step = probe.step(problem.actions.to_env(np.zeros((count, problem.actions.size))))
+        problem.signals(step.observation, step.info, count)
         return problem
 
     @classmethod
@@ -73,10 +77,17 @@ class Problem:
         return None if text is None else self.task.parse(text, "absorbing")
 
     @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        """What each of a state's features is."""
+        names = self.task.observation or [f"obs{i}" for i in range(self.observations.size)]
+        progress = twtl.Progress(self.formula).feature_names
+        clock = ["episode clock"] * self.task.delay_env_reward
+        return (*self.observations.input_names(names), *progress, *clock)
+
+    @property
     def width(self) -> int:
         """How many features a state has."""
-        progress = len(twtl.Progress(self.formula).feature_names)
-        return self.observations.width + progress + self.task.delay_env_reward
+        return len(self.feature_names)
 
     @property
     def reward_horizon(self) -> int:
@@ -90,7 +101,7 @@ class Problem:
         return tuple(dict.fromkeys((*self.formula.signals, *also)))
 
     def require_layout(self, other: "Problem") -> None:
-        """Refuse to use what was learned here where observations or actions are laid out otherwise."""
+        """Refuse to use what was learned here where the spaces are laid out otherwise."""
         for name in ("observations", "actions"):
             if (own := getattr(self, name)) != (theirs := getattr(other, name)):
                 raise AppoError(f"The run was trained on {own}, and the environment has {theirs}.")
@@ -104,12 +115,30 @@ class Problem:
         for name in self.task.info:
             found[name] = _entry(info, name, count)
         if self.task.signals is not None:
-            for name, values in self._signal_function(observation, info).items():
+            for name, values in self._computed(observation, info).items():
                 found[name] = _numbers(values, f"The signal {name!r}", count)
         try:
             return {name: found[name] for name in self.signal_names}
         except KeyError as error:
             raise self._unknown(error.args[0], list(found)) from None
+
+    def _computed(self, observation: Any, info: dict[str, Any]) -> Mapping[str, Any]:
+        function = self._signal_function
+        try:
+            computed = function(observation, info)
+        except Exception as error:
+            raise raised(
+                "The task's signals(observations, infos), given a batch,", error
+            ) from error
+        if not isinstance(computed, Mapping):
+            raise AppoError(
+                f"The task's signals gave {type(computed).__name__}, and not arrays by name."
+            )
+        return computed
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached is compiled for this process."""
+        return {key.name: getattr(self, key.name) for key in fields(self)}
 
     @cached_property
     def _signal_function(self) -> Any:
@@ -133,7 +162,7 @@ class Problem:
         for name, count in Counter((*task.observation, *task.info, *task.predicates)).items():
             if count > 1 and name != "_":
                 raise AppoError(
-                    f"The name {name!r} stands twice in the task's observation, info and predicates."
+                    f"The name {name!r} stands twice among the task's signals and predicates."
                 )
         known = [*task.observation, *task.info]
         for name in self.signal_names:
@@ -171,6 +200,8 @@ def _entry(info: dict[str, Any], name: str, count: int) -> Array:
 
 def _numbers(values: Any, what: str, count: int) -> Array:
     array = np.asarray(values)
+    if array.dtype == object and all(np.isscalar(value) for value in array.flat):
+        array = np.array(array.tolist())
     if array.size != count or array.dtype.kind not in "biuf":
         raise AppoError(
             f"{what} must be one number for each of {count} environments, "

@@ -1,8 +1,9 @@
 """Observations and actions, between an environment's own form and the networks' arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -82,6 +83,16 @@ class Observations:
             reduce(lambda node, key: node.setdefault(key, {}), branches, root)[leaf] = array
         return root[""]
 
+    def batch(self, observation: Any) -> Any:
+        """One observation, as a batch of one."""
+        arrays = [part.of(observation) for part in self.arrays]
+        for part, array in zip(self.arrays, arrays, strict=True):
+            if array.shape != part.shape:
+                raise AppoError(
+                    f"One observation has the shape {part.shape}, and this has {array.shape}."
+                )
+        return self.assemble([array[None] for array in arrays])
+
     def columns(self, observation: Any) -> list[Array]:
         """The numbers of a batch of n observations, each of shape (n,)."""
         blocks = (part.of(observation).reshape(-1, part.size) for part in self.parts)
@@ -98,6 +109,15 @@ class Observations:
             for column, (count, start) in enumerate(zip(part.choices, part.start, strict=True)):
                 blocks.append(values[:, column, None] == np.arange(start, start + count))
         return blocks
+
+    def input_names(self, names: Iterable[str]) -> Iterator[str]:
+        """What each column of `inputs` is, given a name for each number."""
+        names = iter(names)
+        for part in self.parts:
+            if not part.choices:
+                yield from islice(names, part.size)
+            for count, start, name in zip(part.choices, part.start, names, strict=False):
+                yield from (f"{name} == {value}" for value in range(start, start + count))
 
     def pixels(self, observation: Any, count: int) -> Array:
         """The images of a batch, of shape (count, *image_shape)."""
@@ -206,7 +226,7 @@ class Actions:
     def to_env(self, rows: Floats) -> Array:
         """Rows of shape (n, size) as a batch of the environment's actions."""
         offset, scale, low, high = self._numbers
-        values = np.minimum(np.maximum(rows * scale + offset, low), high)
+        values: Floats = np.minimum(np.maximum(rows * scale + offset, low), high)
         return values.astype(self.dtype).reshape(len(rows), *self.shape)
 
     def from_env(self, actions: Any, count: int) -> Floats:

@@ -9,14 +9,14 @@ from appo.environment._arena import Actor, Arena
 from appo.environment._problem import Problem
 from appo.reward._referee import Episode
 
-_MOST_ENVS = 50
+MOST_ENVS = 50
 
 
 def play(
     problem: Problem, actor: Actor, episodes: int, rng: np.random.Generator, machine: Machine
 ) -> list[Episode]:
     """Whole episodes in new environments, with no shaping."""
-    with Arena.open(problem, min(episodes, _MOST_ENVS), rng, machine) as arena:
+    with Arena.open(problem, min(episodes, MOST_ENVS), rng, machine) as arena:
         return arena.play(actor, episodes)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from appo._errors import AppoError
 from appo._machine import Machine
 from appo._settings import Settings
 from appo.environment._problem import Problem
@@ -45,6 +46,11 @@ def from_checkpoint(
 ) -> Learner:
     header, groups = checkpoint.header, checkpoint.groups
     header.problem.require_layout(problem)
+    if header.episode_steps != problem.episode_steps:
+        raise AppoError(
+            f"The run was trained with a time limit of {header.episode_steps} steps, "
+            f"and the environment's is now {problem.episode_steps}."
+        )
     prior = Prior(groups["run"]["scales"], report=header.report)
     if "clone" in groups:
         prior.offline = checkpoint.policy("clone", problem, machine.device)

@@ -1,13 +1,12 @@
-"""The dense layers and Adam on the CPU, where torch's overhead would outweigh the arithmetic.
-
-`ActorCritic.forward` and torch's Adam define what these compute, and the tests hold them to it.
-"""
+"""The dense layers and Adam, outside torch, whose overhead would outweigh the arithmetic."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
+from torch import Tensor
 
 import twtl
 from appo._arrays import Floats
@@ -19,31 +18,41 @@ _BOTTOM = np.array(
 )
 _ONE, _FLAT = np.float32(1), np.float32(8)
 
+_Rows = TypeVar("_Rows", Floats, Tensor)
 _vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
 
 
-def forward(layers: Sequence[Floats], inputs: Floats) -> list[Floats]:
-    """The inputs (n, k), both hidden layers and the outputs, each of shape (2, n, units)."""
+def forward(
+    layers: Sequence[_Rows], inputs: _Rows, squash: Callable[[_Rows, _Rows], _Rows]
+) -> list[_Rows]:
+    """The inputs (n, k), both hidden layers and the outputs, each of shape (2, n, units).
+
+    `squash` is the tanh of a sum: `add_and_tanh` for arrays.
+    """
     w1, b1, w2, b2, w3, b3 = layers
-    first = _add_and_tanh(inputs @ w1, b1)
-    second = _add_and_tanh(first @ w2, b2)
+    first = squash(inputs @ w1, b1)
+    second = squash(first @ w2, b2)
     return [inputs, first, second, second @ w3 + b3]
 
 
 def backward(
     layers: Sequence[Floats], gradients: Sequence[Floats], values: list[Floats], slope: Floats
-) -> None:
-    """Add to `gradients`, given `forward`'s values and the gradient by its outputs."""
+) -> Floats:
+    """Add to `gradients`, given `forward`'s values and the gradient by its outputs.
+
+    The result is the gradient by the first layer's sums.
+    """
     for layer in (2, 1, 0):
         weights, below = layers[2 * layer], values[layer]
         np.add(gradients[2 * layer], below.mT @ slope, out=gradients[2 * layer])
         _add_column_sums(slope, gradients[2 * layer + 1])
         if layer:
             slope = _through_tanh(slope @ np.ascontiguousarray(weights.mT), below)
+    return slope
 
 
 @_vectorised
-def _add_and_tanh(values: Floats, bias: Floats) -> Floats:
+def add_and_tanh(values: Floats, bias: Floats) -> Floats:
     """In place, and within 4e-7. The library's tanh is ten times slower."""
     for net in range(2):
         for row in range(values.shape[1]):

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,14 +17,21 @@ IMAGE_FEATURES = 128
 class ActorCritic(nn.Module):
     """Two separate tanh networks of the same shape, stored in pairs.
 
-    One batched product then serves both, which halves torch's overhead. The critic's value is the
-    first number of its row. Only an image encoder is shared.
+    One batched product then serves both. The critic's value is the first number of its row. Only an
+    image encoder is shared. Every parameter lives on the CPU, and the encoder runs on `device`.
     """
 
     def __init__(
-        self, inputs: int, image_shape: tuple[int, ...], hidden: int, outputs: int, seed: int
+        self,
+        inputs: int,
+        image_shape: tuple[int, ...],
+        hidden: int,
+        outputs: int,
+        seed: int,
+        device: str = "cpu",
     ) -> None:
         super().__init__()
+        self.device = device
         generator = torch.Generator().manual_seed(seed)
         self.encoder = _encoder(image_shape, generator) if image_shape[0] else None
         first = inputs + (IMAGE_FEATURES if image_shape[0] else 0)
@@ -37,50 +44,62 @@ class ActorCritic(nn.Module):
             self.w3[0, :, -1] = 0
         self._views: tuple[int, list[Floats]] = (0, [])
 
-    def forward(self, inputs: Tensor, image: Tensor | None = None) -> Tensor:
-        """Rows of shape (2, n, outputs), from normalised inputs (n, k) and bytes (n, c, h, w)."""
-        if self.encoder is not None:
-            assert image is not None
-            inputs = torch.cat([inputs, self.encoder(image / 255)], dim=1)
-        hidden = torch.baddbmm(self.b1, inputs.expand(2, -1, -1), self.w1).tanh_()
-        hidden = torch.baddbmm(self.b2, hidden, self.w2).tanh_()
-        return torch.baddbmm(self.b3, hidden, self.w3)
-
     def outputs(self, inputs: Floats, image: Array) -> Floats:
-        """`forward` on arrays, where no gradient is wanted."""
-        if layers := self._dense_layers():
-            return _dense.forward(layers, inputs)[-1]
-        with torch.inference_mode():
-            return self._on_device(inputs, image).numpy()
+        """Rows of shape (2, n, outputs), from normalised inputs (n, k) and bytes (n, c, h, w)."""
+        if self.encoder is None:
+            return _dense.forward(self._layers(), inputs, _dense.add_and_tanh)[-1]
+        with torch.no_grad():
+            return self.trace(inputs, image)[0]
 
     def trace(self, inputs: Floats, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
         """The same, with a function that takes a gradient by them back to the parameters.
 
         The parameters must have an `Optimiser`.
         """
-        if layers := self._dense_layers():
-            values = _dense.forward(layers, inputs)
-            gradients = [p.grad.numpy() for p in self.parameters() if p.grad is not None]
-            return values[-1], partial(_dense.backward, layers, gradients, values)
-        rows = self._on_device(inputs, image)
-        return rows.detach().numpy(), lambda slope: torch.autograd.backward(
-            rows, torch.tensor(slope)
-        )
+        layers, codes = self._layers(), None
+        if self.encoder is not None:
+            codes = self._encode(torch.tensor(image))
+            inputs = np.concatenate([inputs, codes.detach().numpy()], axis=1)
+        values = _dense.forward(layers, inputs, _dense.add_and_tanh)
 
-    def _on_device(self, inputs: Floats, image: Array) -> Tensor:
-        arrays = (torch.from_numpy(array).to(self.w1.device) for array in (inputs, image))
-        return self.forward(*arrays).cpu()
+        def backward(slope: Floats) -> None:
+            gradients = [p.grad.numpy() for p in self._pairs() if p.grad is not None]
+            slope = _dense.backward(layers, gradients, values, slope)
+            if codes is not None:
+                by_codes = (slope @ layers[0][:, -IMAGE_FEATURES:].mT).sum(axis=0)
+                torch.autograd.backward(codes, torch.from_numpy(by_codes))
 
-    def _dense_layers(self) -> list[Floats]:
-        """The parameters as arrays that share their memory, or none if this takes torch."""
-        # An optimiser or a change of device moves the parameters.
+        return values[-1], backward
+
+    def forward(self, inputs: Tensor, image: Tensor | None = None) -> Tensor:
+        """`outputs` on tensors, for export."""
+        if self.encoder is not None:
+            assert image is not None
+            inputs = torch.cat([inputs, self._encode(image)], dim=1)
+        return _dense.forward(self._pairs(), inputs, lambda a, b: torch.tanh(a + b))[-1]
+
+    def _encode(self, image: Tensor) -> Tensor:
+        assert self.encoder is not None
+        if self.device == "cpu":
+            codes: Tensor = self.encoder(image / 255)
+            return codes
+        weights = {name: p.to(self.device) for name, p in self.encoder.named_parameters()}
+        codes = torch.func.functional_call(self.encoder, weights, image.to(self.device) / 255)
+        return codes.cpu()
+
+    def _pairs(self) -> list[Tensor]:
+        return [self.w1, self.b1, self.w2, self.b2, self.w3, self.b3]
+
+    def _layers(self) -> list[Floats]:
+        """The dense layers' parameters, as arrays that share their memory."""
+        # An optimiser moves the parameters.
         if (address := self.w1.data_ptr()) != self._views[0]:
-            dense = self.encoder is None and self.w1.is_cpu
-            self._views = (address, [p.detach().numpy() for p in self.parameters() if dense])
+            self._views = (address, [p.detach().numpy() for p in self._pairs()])
         return self._views[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_views": (0, [])}
+        """A copy may be for another process, which has no GPU."""
+        return vars(self) | {"_views": (0, []), "device": "cpu"}
 
     def blind_gate(self) -> None:
         """Drop the gradient by which the gate would come to depend on the state."""

@@ -2,13 +2,23 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from appo._errors import AppoError
 
 PARTIAL = ".partial"
+
+
+def check_new(path: Path, suffixes: tuple[str, ...]) -> None:
+    """Refuse a file to write that exists, has no folder, or is of another kind."""
+    if path.suffix.lower() not in suffixes:
+        raise AppoError(f"The name of {path} must end in {' or '.join(suffixes)}.")
+    if path.exists():
+        raise AppoError(f"{path} exists, and is never overwritten.")
+    if not path.parent.is_dir():
+        raise AppoError(f"There is no folder {path.parent} to write {path.name} to.")
 
 
 @contextmanager
@@ -24,4 +34,5 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise AppoError(f"Can't write {path}: {error.strerror or error}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

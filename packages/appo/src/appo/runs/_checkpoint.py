@@ -1,5 +1,6 @@
 """The checkpoint: arrays and JSON in one safetensors file, so that reading it runs no code."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,10 @@ from appo.environment._problem import Problem
 from appo.environment._spaces import Actions, Observations
 from appo.policy._policy import Policy
 from appo.runs._atomic import replacing
+from appo.runs._folder import CHECKPOINT
 from appo.tasks._files import task_from
 
 FORMAT_VERSION = 1
-NAME = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,15 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         for group, members in checkpoint.groups.items()
         for name, array in members.items()
     }
-    header = msgspec.json.encode(checkpoint.header).decode()
-    with replacing(folder / NAME) as file:
+    # The standard library's JSON keeps infinities and NaN.
+    header = json.dumps(msgspec.to_builtins(checkpoint.header))
+    with replacing(folder / CHECKPOINT) as file:
         file.write(save(arrays, {"version": str(FORMAT_VERSION), "header": header}))
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
-    if not (path := folder / NAME).is_file():
-        raise AppoError(f"{folder} is not a run's folder: it has no {NAME}.")
+    if not (path := folder / CHECKPOINT).is_file():
+        raise AppoError(f"{folder} is not a run's folder: it has no {CHECKPOINT}.")
     groups: dict[str, dict[str, Array]] = {}
     try:
         with safe_open(path, "numpy") as file:
@@ -87,6 +89,8 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             for key in file.keys():  # noqa: SIM118 (it is not a mapping)
                 group, _, name = key.partition("/")
                 groups.setdefault(group, {})[name] = file.get_tensor(key)
-        return Checkpoint(msgspec.json.decode(metadata["header"], type=Header), groups)
-    except (SafetensorError, OSError, KeyError, msgspec.DecodeError) as error:
+        return Checkpoint(msgspec.convert(json.loads(metadata["header"]), Header), groups)
+    except AppoError:
+        raise
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise AppoError(f"{path} is damaged, or is not a checkpoint of appo: {error}.") from None

@@ -5,10 +5,10 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -17,18 +17,22 @@ from appo._arrays import Floats
 from appo._errors import AppoError
 from appo._settings import Settings
 from appo.runs._atomic import PARTIAL, replacing
+from appo.runs._fingerprint import fingerprints
 from appo.tasks._task import Task
 
 FORMAT_VERSION = 1
 SETTINGS, PROGRESS, SUMMARY, PLOT = "settings.json", "progress.csv", "summary.json", "plot.png"
-_LOCK = ".lock"
+CHECKPOINT, _LOCK = "checkpoint.safetensors", ".lock"
 
 
 def is_unused(folder: Path) -> bool:
     """Whether a new run could start here with nothing lost."""
-    if not folder.is_dir():
-        return not folder.exists()
-    return all(path.name in (_LOCK, SETTINGS + PARTIAL) for path in folder.iterdir())
+    try:
+        return all(path.name in (_LOCK, SETTINGS + PARTIAL) for path in folder.iterdir())
+    except FileNotFoundError:
+        return True
+    except OSError as error:
+        raise AppoError(f"{folder} can't be a run's folder: {error.strerror}.") from None
 
 
 def check_free(folder: Path, *, resume: bool) -> None:
@@ -42,7 +46,8 @@ def check_free(folder: Path, *, resume: bool) -> None:
 @contextmanager
 def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
     """Be the only run in a folder."""
-    lock, is_new = FileLock(folder / _LOCK, blocking=False), not folder.exists()
+    lock = FileLock(folder / _LOCK, blocking=False)
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -56,8 +61,11 @@ def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
     finally:
         lock.release()
         # A run that was refused before it wrote anything leaves nothing behind.
-        if is_new and is_unused(folder):
+        if new and is_unused(folder):
             shutil.rmtree(folder)
+            with suppress(OSError):
+                for parent in new[1:]:
+                    parent.rmdir()
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
@@ -76,24 +84,32 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_settings(folder: Path, task: Task, settings: Settings) -> None:
-    write_json(folder / SETTINGS, {"task": task.describe(), "settings": asdict(settings)})
+    stored = {"task": task.describe(), "files": fingerprints(task), "settings": asdict(settings)}
+    write_json(folder / SETTINGS, stored)
 
 
 def resumed_settings(folder: Path, task: Task, changes: Mapping[str, Any]) -> Settings:
     """The settings of the run in a folder, if the task and `changes` agree with them.
 
-    Only the number of steps may change.
+    Only the number of steps may change, the task's name, and where its files lie.
     """
-    stored = read_json(folder / SETTINGS)
-    settings = Settings().changed(stored["settings"])
-    asked = task.describe() | {k: v for k, v in changes.items() if v is not None}
-    for name, value in (stored["task"] | stored["settings"]).items():
-        if name not in ("steps", "name") and asked.get(name, value) != value:
-            raise AppoError(
-                f"Can't resume {folder}: its {name} is {value!r}, and now it is {asked[name]!r}. "
-                "Start a new run in another folder."
-            )
-    return settings.changed({k: v for k, v in changes.items() if v is not None})
+    stored, files = read_json(folder / SETTINGS), fingerprints(task)
+    if not all(isinstance(stored.get(key), dict) for key in ("task", "files", "settings")):
+        raise AppoError(f"{folder / SETTINGS} is damaged, or is not from a run of appo.")
+
+    def refuse(reason: str) -> NoReturn:
+        raise AppoError(f"Can't resume {folder}: {reason}. Start a new run in another folder.")
+
+    before = Settings().changed(stored["settings"])
+    settings = before.changed({k: v for k, v in changes.items() if v is not None})
+    asked = task.describe() | asdict(settings)
+    for name, value in (stored["task"] | asdict(before)).items():
+        if name in stored["files"] and asked[name] is not None:
+            if files.get(name) != stored["files"][name]:
+                refuse(f"{asked[name]} is gone, or no longer holds what it held as its {name}")
+        elif name not in ("steps", "name") and asked.get(name) != value:
+            refuse(f"its {name} is {value!r}, and now it is {asked.get(name)!r}")
+    return settings
 
 
 class ProgressTable:
@@ -111,12 +127,10 @@ class ProgressTable:
         values = (str(v) if isinstance(v, int) else f"{v:.6g}" for v in row.values())
         text = ("" if self.size else ",".join(row) + "\n") + ",".join(values) + "\n"
         with self._open() as file:
-            try:
-                file.write(text.encode())
-                file.flush()
-            except OSError:
-                os.truncate(self._path, self.size)
-                raise
+            # One write, so that a kill leaves the whole row or none of it.
+            if file.write(text.encode()) < len(text):
+                file.truncate(self.size)
+                raise AppoError(f"Can't write {self._path}: the disk is full.")
         self.size += len(text)
 
     def sync(self) -> None:
@@ -127,7 +141,7 @@ class ProgressTable:
     @contextmanager
     def _open(self) -> Iterator[Any]:
         try:
-            with self._path.open("ab") as file:
+            with self._path.open("ab", buffering=0) as file:
                 yield file
         except OSError as error:
             raise AppoError(f"Can't write {self._path}: {error.strerror}.") from error

@@ -49,7 +49,7 @@ def load_task(task: str | Path | Task) -> Task:
 def task_from(table: Mapping[str, Any]) -> Task:
     """A task from plain data, after a check of its keys and their types."""
     types = get_type_hints(Task) | dict.fromkeys(_CODE_KEYS, str | None)
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         if key not in types:
             raise AppoError(f"Unknown key {key!r}. {suggest(key, types)}")
@@ -61,9 +61,9 @@ def task_from(table: Mapping[str, Any]) -> Task:
             values[key] = msgspec.convert(value, types[key])
         except msgspec.ValidationError as error:
             raise AppoError(f"The key {key!r} has the wrong kind of value: {error}.") from None
-    for key in fields(Task):
-        if key.default is key.default_factory is MISSING and key.name not in values:
-            raise AppoError(f"The key {key.name!r} is missing.")
+    for field in fields(Task):
+        if field.default is field.default_factory is MISSING and field.name not in values:
+            raise AppoError(f"The key {field.name!r} is missing.")
     return Task(**values)
 
 
@@ -71,7 +71,7 @@ def _beside(task: Task, folder: Path) -> Task:
     """Let the file's paths and modules be found next to it, wherever the command runs."""
     if any(":" in (getattr(task, key) or "") for key in _CODE_KEYS) and str(folder) not in sys.path:
         sys.path.append(str(folder))
-    paths = {
+    paths: dict[str, Any] = {
         key: str((folder / value).resolve())
         for key in ("offline", "demonstrations")
         if (value := getattr(task, key)) and (folder / value).exists()

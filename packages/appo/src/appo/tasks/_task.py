@@ -4,10 +4,11 @@ import math
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import PurePath
 from typing import Any, Literal
 
 import twtl
-from appo._errors import AppoError
+from appo._errors import AppoError, raised
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Task:
     """What run folders and plots call the task. A file's own name by default."""
 
     def __post_init__(self) -> None:
+        for key in ("observation", "info"):
+            if isinstance(names := getattr(self, key), str):
+                raise AppoError(f"{key} must be a list of names, and is the text {names!r}.")
+            object.__setattr__(self, key, tuple(names))
+        if isinstance(self.demonstrations, PurePath):
+            object.__setattr__(self, "demonstrations", str(self.demonstrations))
         if self.mode not in ("once", "repeat", "sliding"):
             raise AppoError(f"mode must be 'once', 'repeat' or 'sliding', and is {self.mode!r}.")
         if self.episode_steps is not None and self.episode_steps < 1:
@@ -94,12 +101,16 @@ def imported(value: str | Callable[..., Any], key: str) -> Any:
         return pkgutil.resolve_name(value)
     except (ImportError, AttributeError, ValueError) as error:
         raise AppoError(f"The task's {key} {value!r} can't be imported: {error}.") from None
+    except Exception as error:
+        raise raised(f"Importing the task's {key} {value!r}", error) from error
 
 
 def _plain(value: Any) -> Any:
     match value:
         case str() | int() | float() | None:
             return value
+        case PurePath():
+            return str(value)
         case Mapping():
             return {str(key): _plain(item) for key, item in value.items()}
         case tuple() | list():

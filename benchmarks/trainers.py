@@ -1,0 +1,184 @@
+"""Time appo beside Stable-Baselines3 and SBX, with equal networks, batches and epochs.
+
+    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--seconds 3]
+
+Each figure comes from a process of its own, pinned to its cores. It is steps a second of wall
+time over whole iterations (a rollout and its update), after two of warm-up. Start-up is the time
+from the first import to the end of the first iteration, so it holds any compilation.
+
+appo trains on the built-in task, so it also pays for the task's monitor, and writes progress.csv
+and checkpoints. The peers train on the bare environment, and normalise and write nothing.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import suppress
+
+ENVS, ROLLOUT, MINIBATCH, EPOCHS, HIDDEN = 32, 64, 256, 4, 64
+TASKS = {
+    "lunar-lander": "LunarLander-v3",
+    "pendulum": "Pendulum-v1",
+    "inverted-pendulum": "InvertedPendulum-v5",
+}
+WARM_UP = 2
+
+
+class EnoughError(Exception):
+    """The stopwatch has what it needs."""
+
+
+class Stopwatch:
+    """Is told of the end of each iteration, and stops the training when its time is up."""
+
+    def __init__(self, seconds, clock):
+        self.seconds, self.clock, self.times = seconds, clock, [clock()]
+
+    def lap(self):
+        self.times.append(self.clock())
+        if len(self.times) > WARM_UP + 1 and self.times[-1] - self.times[WARM_UP] > self.seconds:
+            raise EnoughError
+
+    def figures(self):
+        timed = self.times[WARM_UP:]
+        rate = ENVS * ROLLOUT * (len(timed) - 1) / (timed[-1] - timed[0])
+        return {"rate": rate, "start": self.times[1] - self.times[0]}
+
+
+def train_appo(method, task, backend, cores, watch):
+    import appo
+
+    with tempfile.TemporaryDirectory() as folder:
+        appo.train(
+            task,
+            out=folder,
+            method=method,
+            predictor="hold-last",
+            steps=10**7,
+            envs=ENVS,
+            rollout=ROLLOUT,
+            minibatch=MINIBATCH,
+            epochs=EPOCHS,
+            hidden=HIDDEN,
+            machine=appo.Machine(backend=backend, device="cpu", threads=cores),
+            quiet=True,
+            callback=lambda row: watch.lap(),
+        )
+
+
+def train_peer(library, task, backend, cores, watch):
+    import torch
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+
+    class Laps(BaseCallback):
+        def _on_rollout_start(self):
+            if self.num_timesteps:
+                watch.lap()
+
+        def _on_step(self):
+            return True
+
+    # A second thread slows a network of this size down, so the peers get their better setting.
+    torch.set_num_threads(1)
+    name = TASKS[task]
+    envs = pool_for_peers(name, cores) if backend == "envpool" else make_vec_env(name, ENVS, seed=0)
+    __import__(library).PPO(
+        "MlpPolicy",
+        envs,
+        n_steps=ROLLOUT,
+        batch_size=MINIBATCH,
+        n_epochs=EPOCHS,
+        policy_kwargs={"net_arch": [HIDDEN, HIDDEN]},
+        device="cpu",
+        seed=0,
+    ).learn(10**7, callback=Laps())
+
+
+def pool_for_peers(name, cores):
+    """envpool as Stable-Baselines3's VecEnv, which resets an environment as soon as it ends."""
+    import envpool
+    import gymnasium as gym
+    import numpy as np
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    class Pool(DummyVecEnv):
+        def __init__(self):
+            super().__init__([lambda: gym.make(name)])
+            threads = 1 if name == "Pendulum-v1" else cores
+            self.pool = envpool.make_gymnasium(name, num_envs=ENVS, num_threads=threads, seed=0)
+            self.num_envs = ENVS
+
+        def reset(self):
+            return self.pool.reset()[0]
+
+        def step_wait(self):
+            observation, reward, terminated, truncated, _ = self.pool.step(self.actions)
+            ended, infos = terminated | truncated, [{} for _ in range(ENVS)]
+            for env in (ids := ended.nonzero()[0]):
+                infos[env]["terminal_observation"] = observation[env].copy()
+                infos[env]["TimeLimit.truncated"] = truncated[env]
+            if len(ids):
+                observation[ids] = self.pool.reset(ids.astype(np.int32))[0]
+            return observation, reward, ended, infos
+
+    return Pool()
+
+
+def measure(trainer, task, backend, cores, seconds, clock):
+    """In the child process."""
+    warnings.simplefilter("ignore")
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    watch = Stopwatch(seconds, getattr(time, clock))
+    with suppress(EnoughError):
+        train = train_appo if trainer in ("ppo", "appo") else train_peer
+        train(trainer, task, backend, cores, watch)
+    print(json.dumps(watch.figures()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=list(TASKS))
+    parser.add_argument("--cores", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--seconds", type=float, default=3.0)
+    parser.add_argument("--clock", default="perf_counter", choices=["perf_counter", "process_time"])
+    options = parser.parse_args()
+
+    names = ("appo, plain PPO", "appo, in full", "Stable-Baselines3", "SBX")
+    print(f"| Task | Cores | Back ends | {' | '.join(names)} | PPO/SB3 | PPO/SBX | Full/PPO |")
+    print("| --- " * 10 + "|")
+    starts = {name: [] for name in names}
+    for task in options.tasks:
+        for cores in options.cores:
+            rates = {}
+            for backend in ("envpool", "gymnasium"):
+                for name, trainer in zip(
+                    names, ("ppo", "appo", "stable_baselines3", "sbx"), strict=True
+                ):
+                    call = json.dumps(
+                        [trainer, task, backend, cores, options.seconds, options.clock]
+                    )
+                    child = [sys.executable, __file__, "--child", call]
+                    figures = json.loads(subprocess.check_output(child, text=True).splitlines()[-1])
+                    rates.setdefault(backend, []).append(figures["rate"])
+                    starts[name].append(figures["start"])
+            rows = {"defaults": rates["envpool"][:2] + rates["gymnasium"][2:]} | rates
+            for label, (ppo, full, sb3, sbx) in rows.items():
+                cells = [f"{rate:,.0f}" for rate in (ppo, full, sb3, sbx)]
+                cells += [f"{ppo / sb3:.1f}", f"{ppo / sbx:.1f}", f"{full / ppo:.0%}"]
+                print(f"| {task} | {cores} | {label} | {' | '.join(cells)} |", flush=True)
+    print("\nStart-up, in seconds:")
+    for name, seconds in starts.items():
+        print(f"  {name}: {min(seconds):.1f} to {max(seconds):.1f}")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        measure(*json.loads(sys.argv[2]))
+    else:
+        main()

@@ -1,0 +1,1 @@
+"""What a task and a policy do, before training and after it."""

@@ -1,0 +1,1 @@
+"""The task reward, progress and shaping, for the learners of other libraries."""

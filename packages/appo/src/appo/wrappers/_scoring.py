@@ -1,0 +1,107 @@
+"""What the single and the vector wrapper share: a referee, its shaping and the spaces."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
+
+from appo._arrays import Array, Floats
+from appo._errors import AppoError
+from appo._machine import Machine
+from appo.environment._arena import Arena, random_actor
+from appo.environment._backends import Step
+from appo.environment._problem import Problem, State
+from appo.reward._referee import Referee, Ruling
+from appo.reward._shaping import Shaping, guidance_weight, margin_scales
+from appo.tasks._task import Task
+
+_RANDOM_ENVS, _RANDOM_STEPS = 8, 256
+
+
+class Scoring:
+    """Scores n environments that somebody else steps."""
+
+    def __init__(
+        self,
+        task: Task,
+        layout: tuple[Space[Any], Space[Any], int | None],
+        count: int,
+        gamma: float | None,
+        steps: int | None,
+        scales: ArrayLike | None,
+    ) -> None:
+        """`layout` is one environment's observation space, action space and time limit."""
+        observations, actions, own_limit = layout
+        limit = min(filter(None, (own_limit, task.episode_steps)), default=None)
+        self.problem = Problem.of_env(task, observations, actions, limit)
+        self.referee = Referee(self.problem, count, _shaping(self.problem, gamma, steps, scales))
+        self.space = _space(self.problem, observations)
+        self._budget, self._taken = steps, 0
+
+    def rule(self, step: Step) -> tuple[Ruling, dict[str, Array]]:
+        """Score a step, and give what it adds to each environment's `info`."""
+        referee, count = self.referee, len(step.reward)
+        if referee.shaper and self._budget:
+            referee.shaper.weight = guidance_weight(self._taken / self._budget)
+        self._taken += count
+        if limit := self.problem.episode_steps:
+            step = step._replace(truncated=step.truncated | (referee.monitor.steps + 1 >= limit))
+        ruling = referee.rule(step)
+        paid = {
+            "task_reward": ruling.reward,
+            "shaping": ruling.shaping,
+            "stage": ruling.state.stage,
+        }
+        return ruling, paid
+
+    def observation(self, state: State) -> Any:
+        """A batch of the wrapper's observations."""
+        if self.problem.observations.image is None:
+            return state.features
+        return {"features": state.features, "image": state.image}
+
+
+def _shaping(
+    problem: Problem, gamma: float | None, steps: int | None, scales: ArrayLike | None
+) -> Shaping | None:
+    if gamma is None and steps is None:
+        return None
+    if gamma is not None and not 0 <= gamma <= 1:
+        raise AppoError(f"gamma must lie between 0 and 1, and is {gamma}.")
+    if steps is not None and steps < 1:
+        raise AppoError(f"steps must be positive, and is {steps}.")
+    sizes = _random_scales(problem.task) if scales is None else np.array(scales, float)
+    names = problem.formula.predicates
+    if sizes.shape != (len(names),) or not np.all((sizes > 0) & np.isfinite(sizes)):
+        raise AppoError(f"scales must be one positive number for each of {', '.join(names)}.")
+    return Shaping(sizes, gamma or 0.0, "none" if gamma is None else "mean", steps is not None)
+
+
+def _random_scales(task: Task) -> Floats:
+    """From new environments and a fixed seed, so that every copy of a wrapper pays the same."""
+    problem, rng = Problem.of(replace(task, offline=None)), np.random.default_rng(0)
+    actor = random_actor(problem.actions, rng)
+    with Arena.open(problem, _RANDOM_ENVS, rng, Machine(backend="gymnasium")) as arena:
+        seen = [arena.step(actor(arena.state)).signals for _ in range(_RANDOM_STEPS)]
+    return margin_scales(problem, {name: np.stack([s[name] for s in seen]) for name in seen[0]})
+
+
+def _space(problem: Problem, inner: Space[Any]) -> Space[Any]:
+    layout = problem.observations
+    boxes: list[Any] = [
+        spaces.flatten_space(reduce(getitem, part.path, inner))  # type: ignore[arg-type]
+        for part in layout.parts
+    ]
+    progress = problem.width - layout.width
+    with np.errstate(over="ignore"):
+        low = np.concatenate([*(box.low for box in boxes), np.zeros(progress)], dtype=np.float32)
+        high = np.concatenate([*(box.high for box in boxes), np.ones(progress)], dtype=np.float32)
+    features = spaces.Box(low, high)
+    if layout.image is None:
+        return features
+    image = spaces.Box(0, 255, layout.image_shape, np.uint8)
+    return spaces.Dict(features=features, image=image)
