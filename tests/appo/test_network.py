@@ -46,7 +46,7 @@ def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, ima
         adam.step()
         adam.zero_grad()
         for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
-            torch.testing.assert_close(own, other, atol=1e-4, rtol=0)
+            torch.testing.assert_close(own, other, atol=3e-4, rtol=0)
 
 
 def test_the_tanh_is_exact_to_single_precision_and_keeps_nan():

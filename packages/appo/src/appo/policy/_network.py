@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -81,11 +81,10 @@ class ActorCritic(nn.Module):
     def _encode(self, image: Tensor) -> Tensor:
         assert self.encoder is not None
         if self.device == "cpu":
-            codes: Tensor = self.encoder(image / 255)
-            return codes
+            return cast(Tensor, self.encoder(image / 255))
         weights = {name: p.to(self.device) for name, p in self.encoder.named_parameters()}
         codes = torch.func.functional_call(self.encoder, weights, image.to(self.device) / 255)
-        return codes.cpu()
+        return cast(Tensor, codes).cpu()
 
     def _pairs(self) -> list[Tensor]:
         return [self.w1, self.b1, self.w2, self.b2, self.w3, self.b3]

@@ -2,6 +2,7 @@
 
 import sys
 import tomllib
+import warnings
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, replace
 from importlib.metadata import entry_points
@@ -21,8 +22,16 @@ _CODE_KEYS = ("env", "signals", "offline")
 
 def built_in_tasks() -> dict[str, Path]:
     """Task files by name, from every package that the entry-point group names."""
-    folders = (Path(str(files(point.module))) for point in entry_points(group=ENTRY_POINT_GROUP))
-    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+    found: dict[str, Path] = {}
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            folder = Path(str(files(point.module)))
+        except ImportError as error:
+            # One broken package should not take the other tasks with it.
+            warnings.warn(f"The tasks of {point.module} are left out: {error}", stacklevel=2)
+        else:
+            found |= {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return found
 
 
 def load_task(task: str | Path | Task) -> Task:
