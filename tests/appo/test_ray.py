@@ -20,7 +20,7 @@ FORMULA = "[x > -0.6]^[0,15]"
 @pytest.fixture(scope="module")
 def cluster():
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as home:
-        # Otherwise Ray finds its own address by a socket to 8.8.8.8, and listens on every interface.
+        # Otherwise Ray finds its address by a socket to 8.8.8.8, and listens on every interface.
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_TMPDIR", home)

@@ -144,8 +144,11 @@ def test_a_video_has_each_step_of_an_episode_and_never_overwrites(runs, tmp_path
 @pytest.mark.parametrize(("task", "suffix"), [("cart-pole", "onnx"), ("pendulum", "pt2")])
 def test_an_export_takes_the_greedy_actions(runs, tmp_path, arena, task, suffix):
     path = tmp_path / f"policy.{suffix}"
-    _export.main([str(runs / task), str(path)])
     agent = appo.load(runs / task)
+    # A gate that gives each half of the mixture some of the states.
+    agent.policy.network.w3.data[0, :, -1] = torch.linspace(-1, 1, agent.policy.network.w3.shape[1])
+    agent.policy.network.b3.data[0, :, -1] = 0
+    agent.export(path)
     states = arena(appo.load_task(task), backend="gymnasium").state
     features = np.random.default_rng(0).normal(0.3, 1, (300, states.features.shape[1]))
     states = states._replace(
@@ -162,3 +165,12 @@ def test_an_export_takes_the_greedy_actions(runs, tmp_path, arena, task, suffix)
         found = torch.export.load(path).module()(torch.tensor(states.features)).detach().numpy()
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_export_command_names_the_inputs_and_never_overwrites(runs, tmp_path, capsys):
+    arguments = [str(runs / "cart-pole"), str(tmp_path / "policy.pt2")]
+    _export.main(arguments)
+    assert "x, speed, angle, spin, clock" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="2"):
+        _export.main(arguments)
+    assert "never overwritten" in capsys.readouterr().err

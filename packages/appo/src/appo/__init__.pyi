@@ -8,6 +8,8 @@ from ._train import Run as Run
 from ._train import train as train
 from .comparison._compare import compare as compare
 from .comparison._results import Comparison as Comparison
+from .environment._backends import Backend as Backend
+from .environment._backends import Step as Step
 from .environment._problem import State as State
 from .offline._recording import record_demonstrations as record_demonstrations
 from .policy._policy import OfflinePolicy as OfflinePolicy

@@ -47,7 +47,8 @@ def train(
     settings, and may be given more `steps`. `callback` is given each row of progress.csv, and
     `tensorboard` logs the rows to the folder of that name inside the run's.
     """
-    task, settings = load_task(task), Settings().changed(changes)
+    task = load_task(task)
+    settings = Settings().changed({**task.settings, **changes})
     if tensorboard:
         require("tensorboard", "tensorboard")
     folder = default_folder(task, settings) if out is None else Path(out)

@@ -32,7 +32,7 @@ class Job:
 
     @property
     def settings(self) -> Settings:
-        return Settings().changed(self.changes)
+        return Settings().changed({**self.task.settings, **self.changes})
 
     def is_done(self) -> bool:
         """Whether its folder holds this very run, finished. Another run there is refused."""

@@ -31,7 +31,11 @@ class Step(NamedTuple):
 
 
 class Backend(Protocol):
-    """Environments that never reset by themselves."""
+    """Environments that never reset by themselves.
+
+    A task's `batched_env` makes one from `count`, `seed`, `threads`, `limit` (the task's
+    `episode_steps`) and the task's `env_options`, all by keyword.
+    """
 
     def reset(self, mask: Mask) -> Any:
         """Start new episodes where `mask` is set, and give every environment's observation."""
@@ -67,7 +71,8 @@ def _is_id(name: str) -> bool:
 
 def names_code(task: Task) -> bool:
     """Whether making the environment does more than call what an installed package registers."""
-    return not (isinstance(task.env, str) and task.env in gym.registry and not task.env_options)
+    registered = isinstance(task.env, str) and task.env in gym.registry
+    return not registered or bool(task.env_options) or task.batched_env is not None
 
 
 def episode_limit(env: gym.Env[Any, Any]) -> int | None:
@@ -178,15 +183,17 @@ ENVPOOL_TWINS = {
 
 def backend_name(task: Task, machine: Machine) -> str:
     """envpool where it has the task's very environment, and otherwise Gymnasium."""
+    if task.batched_env is not None and machine.backend == "auto":
+        return "the task's own"
     # The two name their options and their infos differently, so those go to Gymnasium.
-    plain = not (task.env_options or task.info or task.signals)
+    plain = not (task.env_options or task.info or task.signals or task.counts)
     twin = isinstance(task.env, str) and task.env in ENVPOOL_TWINS
     if machine.backend != "gymnasium" and plain and twin and find_spec("envpool"):
         return "envpool"
     if machine.backend == "envpool":
         raise AppoError(
             "envpool can't run this task. It must be installed, the task must have no "
-            f"env_options, info or signals, and its env must be one of {', '.join(ENVPOOL_TWINS)}."
+            f"env_options, info, counts or signals, and its env must be one of {', '.join(ENVPOOL_TWINS)}."
         )
     return "gymnasium"
 
@@ -195,6 +202,11 @@ def make_backend(task: Task, count: int, seed: int, machine: Machine) -> Backend
     """`count` of the task's environments."""
     if backend_name(task, machine) == "gymnasium":
         return GymnasiumBackend(lambda: make_env(task), count, seed)
+    if task.batched_env is not None and machine.backend == "auto":
+        make, threads = imported(task.batched_env, "batched_env"), machine.threads or cores()
+        sizes = {"count": count, "seed": seed, "threads": threads, "limit": task.episode_steps}
+        backend: Backend = make(**sizes, **task.env_options)
+        return backend
     name = str(task.env)
     limit = task.episode_steps or gym.spec(name).max_episode_steps
     assert limit is not None

@@ -49,6 +49,8 @@ class Problem:
     def of(cls, task: Task) -> Self:
         """Check a task against one step of its environment."""
         task.parse(task.formula)
+        if task.forecast is not None:
+            task.parse(task.forecast, "forecast")
         # Two environments show up a signals function that takes the batch for one observation.
         count = 1 if task.signals is None else 2
         with closing(GymnasiumBackend(lambda: make_env(task), count, seed=0)) as probe:
@@ -57,12 +59,14 @@ class Problem:
             probe.reset(np.ones(count, bool))
             step = probe.step(problem.actions.to_env(np.zeros((count, problem.actions.size))))
         problem.signals(step.observation, step.info, count)
+        problem.counts(step.info, count)
         return problem
 
     @classmethod
     def of_env(cls, task: Task, observations: Any, actions: Any, limit: int | None) -> Self:
         """Check a task against an environment's spaces and time limit."""
-        problem = cls(task, Observations.of(observations), Actions.of(actions), limit)
+        layout = Observations.of(observations, task.show_image)
+        problem = cls(task, layout, Actions.of(actions), limit)
         problem._check_names()
         problem._check_time()
         return problem
@@ -121,6 +125,10 @@ class Problem:
             return {name: found[name] for name in self.signal_names}
         except KeyError as error:
             raise self._unknown(error.args[0], list(found)) from None
+
+    def counts(self, info: dict[str, Any], count: int) -> list[Array]:
+        """What each of the task's counts gains in a batch of `count` steps."""
+        return [_entry(info, name, count) for name in self.task.counts]
 
     def _computed(self, observation: Any, info: dict[str, Any]) -> Mapping[str, Any]:
         function = self._signal_function

@@ -43,15 +43,17 @@ class Observations:
 
     parts: tuple[Part, ...]
     image: Part | None
+    shown: bool
+    """Whether there is an image that the learned policy sees."""
 
     @classmethod
-    def of(cls, space: Space[Any]) -> Self:
+    def of(cls, space: Space[Any], show_image: bool = True) -> Self:
         leaves = list(_leaves(space, ()))
         images = [part for part, is_image in leaves if is_image]
         if len(images) > 1:
             raise AppoError("The observation has several images. Stack them into one.")
         parts = tuple(part for part, is_image in leaves if not is_image)
-        return cls(parts, images[0] if images else None)
+        return cls(parts, images[0] if images else None, show_image and bool(images))
 
     @property
     def size(self) -> int:
@@ -66,7 +68,7 @@ class Observations:
     @property
     def image_shape(self) -> tuple[int, ...]:
         """Channels, height and width, all zero if there is no image."""
-        if self.image is None:
+        if self.image is None or not self.shown:
             return (0, 0, 0)
         return self._channels_first(np.empty((0, *self.image.shape))).shape[1:]
 
@@ -121,7 +123,7 @@ class Observations:
 
     def pixels(self, observation: Any, count: int) -> Array:
         """The images of a batch, of shape (count, *image_shape)."""
-        if self.image is None:
+        if self.image is None or not self.shown:
             return np.empty((count, 0, 0, 0), np.uint8)
         return np.array(self._channels_first(self.image.of(observation)), np.uint8, order="C")
 

@@ -18,7 +18,7 @@ _WIDE = 256
 @contextmanager
 def placed(problem: Problem, machine: Machine, hidden: int = 0) -> Iterator[Machine]:
     """Choose the device, and allow the threads that pay off until the block ends."""
-    images, wide = problem.observations.image is not None, hidden >= _WIDE
+    images, wide = problem.observations.shown, hidden >= _WIDE
     device = machine.device
     if device == "auto":
         device = "cuda" if images and torch.cuda.is_available() else "cpu"

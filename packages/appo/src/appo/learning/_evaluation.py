@@ -9,20 +9,29 @@ from appo.environment._arena import Actor, Arena
 from appo.environment._problem import Problem
 from appo.reward._referee import Episode
 
-MOST_ENVS = 50
+_MOST_ENVS = 50
+
+
+def evaluation_envs(problem: Problem, episodes: int) -> int:
+    """How many environments share an evaluation."""
+    return min(episodes, _MOST_ENVS, int(problem.task.settings.get("envs", episodes)))
 
 
 def play(
     problem: Problem, actor: Actor, episodes: int, rng: np.random.Generator, machine: Machine
 ) -> list[Episode]:
     """Whole episodes in new environments, with no shaping."""
-    with Arena.open(problem, min(episodes, MOST_ENVS), rng, machine) as arena:
+    with Arena.open(problem, evaluation_envs(problem, episodes), rng, machine) as arena:
         return arena.play(actor, episodes)
 
 
-def outcomes(episodes: Sequence[Episode]) -> dict[str, float]:
+def outcomes(episodes: Sequence[Episode], counts: Sequence[str] = ()) -> dict[str, float]:
     """The means that progress.csv and summary.json report. NaN if no episode has ended yet."""
     names = ("success_rate", "mean_return", "env_return", "episode_steps")
     figures = [(e.success, e.total, e.env_return, e.steps) for e in episodes]
     means = np.mean(figures, axis=0) if figures else np.full(len(names), np.nan)
-    return dict(zip(names, means.tolist(), strict=True)) | {"episodes": len(figures)}
+    row = dict(zip(names, means.tolist(), strict=True)) | {"episodes": len(figures)}
+    for index, name in enumerate(counts):
+        mean = float(np.mean([e.counts[index] for e in episodes])) if episodes else np.nan
+        row |= {f"{name}_per_1000": 1000 * mean / row["episode_steps"], f"{name}_per_episode": mean}
+    return row

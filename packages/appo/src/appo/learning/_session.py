@@ -105,7 +105,8 @@ class Session:
         rng = np.random.default_rng([settings.seed, 0, 2])
         actor = learner.policy.actor(rng)
         episodes = play(learner.problem, actor, settings.evaluation_episodes, rng, learner.machine)
-        summary = {"steps": learner.steps, "seconds": seconds} | outcomes(episodes)
+        summary = {"steps": learner.steps, "seconds": seconds}
+        summary |= outcomes(episodes, learner.problem.task.counts)
         summary |= learner.prior.report
         plot_run(self._folder, f"{learner.problem.task.name}, {settings.method}")
         _folder.write_json(self._folder / _folder.SUMMARY, summary)

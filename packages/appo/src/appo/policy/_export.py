@@ -20,7 +20,7 @@ def export_policy(policy: Policy, problem: Problem, path: Path) -> None:
     """Write the greedy policy as ONNX (.onnx) or as a `torch.export` program (.pt2)."""
     check_new(path, (".onnx", ".pt2"))
     inputs = {"features": torch.zeros(2, problem.width)}
-    if problem.observations.image is not None:
+    if problem.observations.shown:
         inputs["image"] = torch.zeros(2, *problem.observations.image_shape, dtype=torch.uint8)
     graph, example = _Greedy(policy).eval(), tuple(inputs.values())
     batch = torch.export.Dim("batch")

@@ -11,7 +11,7 @@ from appo.environment._arena import Arena
 from appo.environment._backends import names_code
 from appo.environment._problem import Problem
 from appo.learning._device import placed
-from appo.learning._evaluation import MOST_ENVS
+from appo.learning._evaluation import evaluation_envs
 from appo.reports._survey import Evaluation, Survey
 from appo.reports._video import check_video, film
 from appo.tasks._task import Task
@@ -43,7 +43,7 @@ def evaluate(
     problem, rng = Problem.of(own), np.random.default_rng(seed)
     actor = agent.actor(problem, None if greedy else rng)
     with placed(problem, machine or Machine(device="cpu")) as chosen:
-        with Arena.open(problem, min(episodes, MOST_ENVS), rng, chosen) as arena:
+        with Arena.open(problem, evaluation_envs(problem, episodes), rng, chosen) as arena:
             survey = Survey(arena)
             for _ in survey.play(actor, episodes):
                 pass

@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, its settings, and its table of progress."""
 
 import csv
+import io
 import json
 import os
 import shutil
@@ -102,13 +103,13 @@ def resumed_settings(folder: Path, task: Task, changes: Mapping[str, Any]) -> Se
 
     before = Settings().changed(stored["settings"])
     settings = before.changed({k: v for k, v in changes.items() if v is not None})
-    asked = task.describe() | asdict(settings)
-    for name, value in (stored["task"] | asdict(before)).items():
-        if name in stored["files"] and asked[name] is not None:
-            if files.get(name) != stored["files"][name]:
-                refuse(f"{asked[name]} is gone, or no longer holds what it held as its {name}")
-        elif name not in ("steps", "name") and asked.get(name) != value:
-            refuse(f"its {name} is {value!r}, and now it is {asked.get(name)!r}")
+    for old, new in ((stored["task"], task.describe()), (asdict(before), asdict(settings))):
+        for name, value in old.items():
+            if name in stored["files"] and new[name] is not None:
+                if files.get(name) != stored["files"][name]:
+                    refuse(f"{new[name]} is gone, or no longer holds what it held as its {name}")
+            elif name not in ("steps", "name") and new.get(name) != value:
+                refuse(f"its {name} is {value!r}, and now it is {new.get(name)!r}")
     return settings
 
 
@@ -125,10 +126,12 @@ class ProgressTable:
 
     def append(self, row: Mapping[str, float]) -> None:
         values = (str(v) if isinstance(v, int) else f"{v:.6g}" for v in row.values())
-        text = ("" if self.size else ",".join(row) + "\n") + ",".join(values) + "\n"
+        lines = io.StringIO()
+        csv.writer(lines, lineterminator="\n").writerows([values] if self.size else [row, values])
+        text = lines.getvalue().encode()
         with self._open() as file:
             # One write, so that a kill leaves the whole row or none of it.
-            if file.write(text.encode()) < len(text):
+            if file.write(text) < len(text):
                 file.truncate(self.size)
                 raise AppoError(f"Can't write {self._path}: the disk is full.")
         self.size += len(text)
@@ -149,6 +152,6 @@ class ProgressTable:
 
 def read_progress(folder: Path) -> dict[str, Floats]:
     """The columns of a run's progress.csv."""
-    with (folder / PROGRESS).open(newline="") as file:
+    with (folder / PROGRESS).open(newline="", encoding="utf-8") as file:
         names, *rows = csv.reader(file)
     return dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))

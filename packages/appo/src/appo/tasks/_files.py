@@ -17,7 +17,7 @@ from appo.tasks._task import Task
 
 ENTRY_POINT_GROUP = "appo.tasks"
 MOST_BYTES = 1_000_000
-_CODE_KEYS = ("env", "signals", "offline")
+_CODE_KEYS = ("env", "signals", "offline", "predictor", "batched_env")
 
 
 def built_in_tasks() -> dict[str, Path]:
@@ -65,7 +65,10 @@ def task_from(table: Mapping[str, Any]) -> Task:
         # TOML puts every line below [predicates] into that table, which is easy to miss.
         if key == "predicates" and isinstance(value, dict):
             for stray in sorted(value.keys() & types.keys() - {"name"}):
-                raise AppoError(f"The key {stray!r} stands below [predicates]. Move it above.")
+                raise AppoError(
+                    f"The key {stray!r} stands below [predicates]. Move it above, "
+                    "or give the predicate another name."
+                )
         try:
             values[key] = msgspec.convert(value, types[key])
         except msgspec.ValidationError as error:

@@ -48,11 +48,23 @@ class Task:
     """The offline policy: a function of a batch of observations, a run, or an OfflinePolicy."""
     demonstrations: str | None = None
     """An NPZ file or a Minari dataset to clone the offline policy from."""
+    predictor: Any = None
+    """A `Predictor` of the task's own, for the potential."""
+    forecast: str | None = None
+    """A formula over that predictor's signals, which shapes in place of the task's formula."""
+    counts: tuple[str, ...] = ()
+    """Entries of `info` to add up, and to report for 1,000 steps and for an episode."""
+    batched_env: str | Callable[..., Any] | None = None
+    """A function that makes many of `env` as one `Backend`, where that is faster."""
+    show_image: bool = True
+    """If false, only the offline policy and the predictor see the observation's image."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults for `Settings` that suit this task. Its `envs` limits evaluations too."""
     name: str = "task"
     """What run folders and plots call the task. A file's own name by default."""
 
     def __post_init__(self) -> None:
-        for key in ("observation", "info"):
+        for key in ("observation", "info", "counts"):
             if isinstance(names := getattr(self, key), str):
                 raise AppoError(f"{key} must be a list of names, and is the text {names!r}.")
             object.__setattr__(self, key, tuple(names))
@@ -66,6 +78,8 @@ class Task:
             raise AppoError(f"env_reward must be a finite weight, and is {self.env_reward}.")
         if self.delay_env_reward and not self.env_reward:
             raise AppoError("delay_env_reward has nothing to delay: give env_reward a weight.")
+        if self.forecast is not None and self.predictor is None:
+            raise AppoError("The task's forecast needs a `predictor` to give its signals.")
         if self.offline is not None and self.demonstrations is not None:
             raise AppoError("Give the task `offline` or `demonstrations`, and not both.")
 

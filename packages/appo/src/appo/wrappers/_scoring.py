@@ -60,7 +60,7 @@ class Scoring:
 
     def observation(self, state: State) -> Any:
         """A batch of the wrapper's observations."""
-        if self.problem.observations.image is None:
+        if not self.problem.observations.shown:
             return state.features
         return {"features": state.features, "image": state.image}
 
@@ -101,7 +101,7 @@ def _space(problem: Problem, inner: Space[Any]) -> Space[Any]:
         low = np.concatenate([*(box.low for box in boxes), np.zeros(progress)], dtype=np.float32)
         high = np.concatenate([*(box.high for box in boxes), np.ones(progress)], dtype=np.float32)
     features = spaces.Box(low, high)
-    if layout.image is None:
+    if not layout.shown:
         return features
     image = spaces.Box(0, 255, layout.image_shape, np.uint8)
     return spaces.Dict(features=features, image=image)
