@@ -20,7 +20,10 @@ def to_checkpoint(learner: Learner, seconds: float, progress_bytes: int) -> Chec
     groups = {
         "policy": learner.policy.arrays(),
         "optimiser": learner.optimiser.arrays(),
-        "run": {"scales": prior.scales, "recent": np.array(learner.recent)},
+        "run": {
+            "scales": prior.scales,
+            "recent": np.array([e[:-1] + e.counts for e in learner.recent]),
+        },
     }
     if isinstance(learner.policy.offline, Policy):
         groups["clone"] = learner.policy.offline.arrays()
@@ -62,5 +65,7 @@ def from_checkpoint(
     policy = checkpoint.policy("policy", problem, machine.device)
     learner = Learner(problem, settings, machine, prior, policy, header.steps, streak=header.streak)
     learner.optimiser.load(groups["optimiser"])
-    learner.recent.extend(Episode(*row) for row in groups["run"]["recent"].tolist())
+    for row in groups["run"]["recent"].tolist():
+        plain = len(row) - len(problem.task.counts)
+        learner.recent.append(Episode(*row[:plain])._replace(counts=tuple(row[plain:])))
     return learner

@@ -1,0 +1,318 @@
+"""Nothing is lost: seeds, resuming, failures in mid-run, and files that can't be trusted."""
+
+import json
+import os
+import pickle
+import resource
+import shutil
+import signal
+import sys
+import tracemalloc
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import appo
+from appo.learning import _session
+from appo.runs._checkpoint import read_checkpoint
+from appo.runs._folder import read_progress
+from appo.tasks.field import Field
+
+SMALL = {"envs": 4, "rollout": 32, "minibatch": 64, "epochs": 2, "evaluation_episodes": 8}
+CHECKPOINT = "checkpoint.safetensors"
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """A plot takes longer than one of these runs."""
+    monkeypatch.setattr(_session, "plot_run", lambda *arguments: None)
+
+
+def to_the_right(observations, rng):
+    return [1, 0] + rng.normal(0, 0.5, (len(observations), 2))
+
+
+def field(**keys):
+    keys = {"env": Field, "episode_steps": 20, "observation": ("x", "y", "vx", "vy")} | keys
+    return appo.Task(**{"formula": "[x > -0.5]^[0,15]"} | keys)
+
+
+def train(task, out, stop_at=None, number=signal.SIGTERM, **changes):
+    """A short run, which is sent a signal after `stop_at` steps."""
+
+    def stop(row):
+        if stop_at and row["steps"] >= stop_at:
+            os.kill(os.getpid(), number)
+
+    options = {"steps": 2000, "quiet": True, "callback": stop} | SMALL | changes
+    if stop_at is None:
+        return appo.train(task, out=out, **options)
+    with pytest.raises(appo.Interrupted) as interruption:
+        appo.train(task, out=out, **options)
+    assert interruption.value.signal == number
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
+
+
+def learned(folder):
+    arrays = {name: array.tobytes() for name, array in load_file(folder / CHECKPOINT).items()}
+    return arrays, (folder / "progress.csv").read_text()
+
+
+@pytest.mark.parametrize("task", [field(offline=to_the_right), "lunar-lander"], ids=["gym", "pool"])
+def test_the_same_seed_gives_the_same_run(tmp_path, task):
+    method = "appo" if isinstance(task, appo.Task) else "shaping"
+    for name, seed, threads in (("a", 1, 1), ("b", 1, 2), ("c", 2, 1)):
+        machine = appo.Machine(threads=threads)
+        train(task, tmp_path / name, seed=seed, method=method, envs=8, machine=machine)
+    assert learned(tmp_path / "a") == learned(tmp_path / "b") != learned(tmp_path / "c")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_every_row_and_gives_the_handler_back(tmp_path, number):
+    handler = signal.getsignal(number)
+    train(field(), tmp_path, stop_at=1000, number=number)
+    assert 1000 <= read_checkpoint(tmp_path).header.steps == read_progress(tmp_path)["steps"][-1]
+    assert not (tmp_path / "summary.json").exists()
+    assert signal.getsignal(number) == handler
+
+
+def test_a_resumed_learner_is_the_one_that_was_stopped(tmp_path, monkeypatch):
+    """It takes the same next step, so no weight, moment, scale or schedule can have been lost."""
+    task, sessions, begin = field(offline=to_the_right), [], _session.begin
+    monkeypatch.setattr(_session, "begin", lambda *a: sessions.append(begin(*a)) or sessions[-1])
+    train(task, tmp_path / "a", stop_at=1400, mixture="gate")
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    unbroken = list(sessions[0]._learner.run())
+
+    for name in "ab":
+        appo.train(task, out=tmp_path / name, resume=True, quiet=True)
+    assert learned(tmp_path / "a") == learned(tmp_path / "b")
+    resumed = read_progress(tmp_path / "a")
+    assert len(unbroken) > 2
+    for column in unbroken[0]:
+        expected = [row[column] for row in unbroken]
+        assert resumed[column][-len(unbroken) :] == pytest.approx(expected, rel=1e-5, nan_ok=True)
+
+
+def test_rows_after_the_checkpoint_are_dropped_and_a_torn_one_too(tmp_path):
+    train(field(), tmp_path, stop_at=1000)
+    with (tmp_path / "progress.csv").open("a") as file:
+        file.write("1140,0.5\n1268,0.")
+    (tmp_path / f"{CHECKPOINT}.partial").write_bytes(b"half")
+    train(field(), tmp_path, resume=True, steps=3000)
+    steps = read_progress(tmp_path)["steps"]
+    assert set(np.diff(steps[:-1])) == {128} and steps[-1] > 2990
+    assert not list(tmp_path.glob("*.partial"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "changes", "message"),
+    [
+        ({}, {"resume": False}, "never overwritten. Go on with it by --resume"),
+        ({"formula": "[x > -0.4]^[0,15]"}, {}, "its formula is"),
+        ({"mode": "repeat"}, {}, "its mode is 'once', and now it is 'repeat'"),
+        ({"observation": ("y", "x", "vx", "vy")}, {}, "its observation is"),
+        ({}, {"epochs": 3}, "its epochs is 2, and now it is 3"),
+        ({}, {"method": "ppo"}, "its method is 'appo'"),
+    ],
+)
+def test_a_run_is_not_overwritten_nor_resumed_as_another(tmp_path, keys, changes, message):
+    train(field(), tmp_path, steps=500)
+    before = contents(tmp_path)
+    with pytest.raises(appo.AppoError, match=message):
+        train(field(**keys), tmp_path, **{"resume": True} | changes)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda env: gym.wrappers.RescaleAction(env, -2, 2), "was trained on Actions"),
+        (lambda env: gym.wrappers.ReshapeObservation(env, (2, 2)), "was trained on Observations"),
+        (lambda env: gym.wrappers.TimeLimit(env, 17), "time limit of 20 steps"),
+    ],
+)
+def test_a_resume_notices_that_the_environments_code_has_changed(tmp_path, change, message):
+    wrappers = [lambda env: env]
+    task = field(env=lambda: wrappers[-1](Field()))
+    train(task, tmp_path, steps=500)
+    before = contents(tmp_path)
+    wrappers.append(change)
+    with pytest.raises(appo.AppoError, match=message):
+        train(task, tmp_path, resume=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_moved_project_resumes_until_its_demonstrations_change(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (here := tmp_path / "here").mkdir()
+    appo.record_demonstrations(field(), here / "shown.npz", to_the_right, episodes=8)
+    (here / "task.toml").write_text(
+        'env = "appo.tasks.field:Field"\nobservation = ["x", "y", "vx", "vy"]\nepisode_steps = 20\n'
+        'formula = "[x > -0.5]^[0,15]"\ndemonstrations = "shown.npz"'
+    )
+    train(here / "task.toml", here / "run", steps=500)
+    there = here.rename(tmp_path / "there")
+    assert train(there / "task.toml", there / "run", resume=True, steps=900).summary["steps"] > 890
+
+    (there / "shown.npz").unlink()
+    appo.record_demonstrations(field(), there / "shown.npz", to_the_right, episodes=8, seed=1)
+    with pytest.raises(appo.AppoError, match="no longer holds what it held as its demonstrations"):
+        train(there / "task.toml", there / "run", resume=True)
+
+
+def test_a_second_run_in_the_same_folder_is_refused(tmp_path):
+    def intrude(row):
+        with pytest.raises(appo.AppoError, match="Another run is using"):
+            train(field(), tmp_path, resume=True, steps=300)
+
+    assert train(field(), tmp_path, steps=300, callback=intrude).summary["steps"] > 290
+
+
+class Failing(gym.Wrapper):
+    """Goes wrong at its 200th step."""
+
+    def __init__(self, fault):
+        super().__init__(Field())
+        self.fault, self.taken = fault, 0
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        self.taken += 1
+        if self.taken == 200:
+            observation, reward = self.fault(observation)
+        return observation, reward, *rest
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda seen: (seen * [np.nan, 1, 1, 1], 0), "can't be read.*x"),
+        (lambda seen: (seen * [1, 1, np.inf, 1], 0), "inf in its observation, at number 2"),
+        (lambda seen: (seen, np.nan), "nan in its reward"),
+        (lambda seen: 1 / 0, r"step raised ZeroDivisionError.*test_runs.py, line \d+"),
+    ],
+)
+def test_a_failing_environment_leaves_a_good_checkpoint(tmp_path, monkeypatch, fault, message):
+    monkeypatch.setattr(_session, "CHECKPOINT_SECONDS", 0)
+    task = field(env=lambda: Failing(fault))
+    with pytest.raises(appo.AppoError, match=rf"(?s){message}.*checkpoint of step 1,\d+ .* intact"):
+        train(task, tmp_path)
+    checkpoint = read_checkpoint(tmp_path)
+    assert checkpoint.header.steps == read_progress(tmp_path)["steps"][-1]
+    assert all(np.isfinite(array).all() for array in checkpoint.groups["policy"].values())
+
+
+@pytest.mark.parametrize(("room", "name"), [(4000, CHECKPOINT), (400, "progress.csv")])
+def test_a_full_disk_leaves_a_good_checkpoint_and_whole_rows(tmp_path, room, name):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        with pytest.raises(appo.AppoError, match=f"Can't write .*{name}.* intact"):
+            full = (room, limits[1])
+            train(
+                field(),
+                tmp_path,
+                callback=lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, full),
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "progress.csv").read_text().endswith("\n")
+    train(field(), tmp_path, resume=True)
+    assert set(np.diff(read_progress(tmp_path)["steps"][:-1])) == {128}
+
+
+def test_memory_does_not_grow_with_the_steps(tmp_path):
+    """benchmarks/endurance.py measures the whole process, over five million steps."""
+    used = []
+
+    def measure(row):
+        if not tracemalloc.is_tracing() and row["episodes"] == 100:
+            tracemalloc.start()
+        used.append(tracemalloc.get_traced_memory()[0])
+
+    try:
+        train(field(), tmp_path, steps=12_000, callback=measure)
+    finally:
+        tracemalloc.stop()
+    # Keeping as little as each episode's figures would take 60 kB.
+    assert np.median(used[-9:]) - np.median(used[len(used) // 2 :][:9]) < 25_000
+
+
+@pytest.mark.parametrize("minibatch", [127, 1])
+def test_a_minibatch_of_one_step_does_no_harm(tmp_path, minibatch):
+    train(field(), tmp_path, steps=700, minibatch=minibatch, epochs=1)
+    assert all(np.isfinite(a).all() for a in read_checkpoint(tmp_path).groups["policy"].values())
+    assert np.isfinite(read_progress(tmp_path)["value_loss"]).all()
+
+
+def test_tensorboard_has_the_rows_of_progress_csv_once_each(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    train(field(), tmp_path, stop_at=800, tensorboard=True)
+    saved = contents(tmp_path)
+    train(field(), tmp_path, stop_at=1300, tensorboard=True, resume=True)
+    # As after a kill, the log has gone further than the checkpoint.
+    for name, data in saved.items():
+        (tmp_path / name).write_bytes(data)
+    train(field(), tmp_path, tensorboard=True, resume=True)
+    logged = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("entropy")
+    rows = read_progress(tmp_path)
+    assert [event.step for event in logged] == rows["steps"].tolist()
+    assert [event.value for event in logged] == pytest.approx(rows["entropy"], rel=1e-5)
+
+
+def rewrite(folder, version="1", **task):
+    path = folder / CHECKPOINT
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["header"])
+    header["task"] |= task
+    save_file(load_file(path), path, {"version": version, "header": json.dumps(header)})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"env": "planted:make"},
+        {"env": "planted:Pendulum-v1"},
+        {"env": "Pendulum-v1", "signals": "planted:make"},
+        {"env": "Pendulum-v1", "batched_env": "planted:make"},
+        {"env": "Pendulum-v1", "env_options": {"g": 1}},
+        {"env": "planted:make", "name": "two-routes"},
+    ],
+)
+def test_no_code_that_a_run_names_is_imported(tmp_path, monkeypatch, keys):
+    (tmp_path / "planted.py").write_text("def make(): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    run = train(field(), tmp_path / "run", steps=200).folder
+    rewrite(run, offline="planted:make", predictor="planted:make", **keys)
+    if "signals" not in keys:
+        appo.load(run)(np.zeros(4, np.float32))
+    with pytest.raises(appo.AppoError, match="Give the task as well"):
+        appo.evaluate(run)
+    assert appo.evaluate(run, field(), episodes=2).episodes == 2
+    assert "planted" not in sys.modules
+    with pytest.raises(appo.AppoError, match="The run's observation was"):
+        appo.evaluate(run, replace(field(), observation=("y", "x", "vx", "vy")))
+
+
+def test_a_pickle_a_stump_or_a_later_version_is_refused(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    run = train(field(), tmp_path / "run", steps=200).folder
+    whole = (run / CHECKPOINT).read_bytes()
+    rewrite(run, version="2")
+    with pytest.raises(appo.AppoError, match="format version 2"):
+        appo.load(run)
+    for data in (pickle.dumps(Trap()), whole[: len(whole) // 2], b""):
+        (run / CHECKPOINT).write_bytes(data)
+        with pytest.raises(appo.AppoError, match="is damaged"):
+            appo.load(run)
+    assert not (tmp_path / "sprung").exists()
