@@ -1,0 +1,57 @@
+"""Where the CPU time of APPO's training loop goes, on one thread."""
+
+import tempfile
+import time
+from collections import Counter
+from typing import Literal
+
+import tyro
+
+import appo
+import soccer_predictor as soccer
+from soccer_predictor.engine._engine import Engine
+
+PARTS = {
+    "engine": [(Engine, "step"), (Engine, "reset")],
+    "drawing": [(soccer.Trail, "update")],
+    "CNN": [(soccer.Model, "__call__")],
+}
+
+
+def main(scenario: tyro.conf.Positional[Literal["academy", "11v11"]], steps: int = 8192):
+    spent, marks = Counter(), []
+
+    def timed(part, function):
+        def call(*arguments):
+            started = time.process_time()
+            result = function(*arguments)
+            spent[part] += time.process_time() - started
+            return result
+
+        return call
+
+    for part, methods in PARTS.items():
+        for owner, name in methods:
+            setattr(owner, name, timed(part, getattr(owner, name)))
+    with tempfile.TemporaryDirectory() as folder:
+        appo.train(
+            f"soccer-{scenario}",
+            out=folder,
+            steps=steps,
+            evaluation_episodes=1,
+            machine=appo.Machine(threads=1),
+            quiet=True,
+            callback=lambda row: marks.append((row["steps"], time.process_time(), spent.copy())),
+        )
+    # From the first update to the last, which leaves out compiling and cloning.
+    (first, started, before), (last, ended, after) = marks[0], marks[-1]
+    seconds = dict(after - before)
+    seconds["the rest: online networks, updates, monitor"] = ended - started - sum(seconds.values())
+    for part, value in seconds.items():
+        print(
+            f"{1e6 * value / (last - first):7.0f} us a step {value / (ended - started):6.1%} {part}"
+        )
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

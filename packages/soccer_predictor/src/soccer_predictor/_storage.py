@@ -1,0 +1,88 @@
+"""Files that are whole or absent, and never overwritten."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from soccer_predictor._arrays import Array
+from soccer_predictor._errors import SoccerError
+
+SUFFIX = ".safetensors"
+VERSION = "1"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only process that writes to a folder. Others wait, and then find the work done."""
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise SoccerError(f"Can't write to {folder}: {error.strerror or error}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_new(path: Path) -> None:
+    if path.exists():
+        raise SoccerError(f"{path} exists, and is never overwritten.")
+
+
+def write_new(path: Path, content: bytes) -> None:
+    check_new(path)
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise SoccerError(f"Can't write {path}: {error.strerror or error}.") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_arrays(path: Path, kind: str, arrays: dict[str, Array], notes: dict[str, str]) -> None:
+    """Store arrays and text, with a checksum. Reading them back runs no code."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    notes = notes | {"kind": kind, "version": VERSION, "checksum": _checksum(arrays)}
+    write_new(path, save(arrays, notes))
+
+
+def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, str]]:
+    if not path.is_file():
+        raise SoccerError(f"There is no {kind} at {path}.")
+    advice = "Move it away, and make it again."
+    try:
+        with safe_open(path, "numpy") as file:
+            notes = file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, OSError, TypeError) as error:
+        raise SoccerError(f"{path} is damaged, or is not a {kind}: {error}. {advice}") from None
+    if notes.get("kind") != kind:
+        raise SoccerError(f"{path} is not a {kind}.")
+    if (version := notes.get("version")) != VERSION:
+        raise SoccerError(f"{path} is of format version {version}, and not {VERSION}.")
+    if notes.get("checksum") != _checksum(arrays):
+        raise SoccerError(f"{path} is damaged: its checksum does not match. {advice}")
+    return arrays, notes
+
+
+def _checksum(arrays: dict[str, Array]) -> str:
+    total = 0
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes(), total)
+    return f"{total:08x}"

@@ -1,0 +1,177 @@
+"""The command soccer. Each subcommand imports what it needs, because torch is slow to."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import tyro
+from tyro.conf import Positional
+
+import appo
+import soccer_predictor as soccer
+from soccer_predictor._storage import SUFFIX, check_new, locked
+from soccer_predictor.game._files import game_file, game_files, next_number
+from soccer_predictor.game._frames import Game
+from soccer_predictor.game._images import FADE
+from soccer_predictor.tracking._table import Layout
+
+Scenario = Literal["academy", "11v11"]
+Provider = Literal["table", "metrica", "metrica-epts", "skillcorner", "sportec"]
+FlatLayout = Annotated[Layout, tyro.conf.arg(name="")]
+_PLAIN = Layout()
+
+
+def play(
+    scenario: Positional[Scenario] = "academy", out: Path | None = None, steps: int | None = None
+) -> None:
+    """Go from nothing to a trained agent and a GIF of it. Run it again after an interruption.
+
+    Args:
+        scenario: The game to learn.
+        out: The run's folder, by default runs/soccer-SCENARIO-appo-0.
+        steps: Steps of APPO, by default the task's.
+    """
+    changes = {} if steps is None else {"steps": steps}
+    run = appo.train(f"soccer-{scenario}", out=out, resume=True, **changes)  # type: ignore[arg-type]
+    gif = run.folder / f"agent-{run.summary['steps']}.gif"
+    if not gif.exists():
+        appo.evaluate(run.folder, episodes=1, video=gif)
+    passes, losses = (run.summary[f"{name}_per_1000"] for name in ("passes", "losses"))
+    print(f"{passes:.1f} passes and {losses:.1f} losses in 1,000 steps. See {gif}.")
+
+
+def record(
+    scenario: Positional[Scenario],
+    folder: Positional[Path],
+    steps: int = 60_000,
+    limit: int | None = None,
+    seed: int = 0,
+) -> None:
+    """Record the expert's games. Run it again to go on, or to add more.
+
+    Args:
+        scenario: The game to play.
+        folder: Where the games go, one file for each.
+        steps: How many steps the folder should hold.
+        limit: The most steps in a game, by default the scenario's.
+        seed: The seed of the engine and of the expert's slips.
+    """
+    _summarise(soccer.record(scenario, folder, steps, seed=seed, limit=limit), folder)
+
+
+def import_(
+    files: Positional[tuple[Path, ...]],
+    to: Path,
+    provider: Provider = "table",
+    layout: FlatLayout = _PLAIN,
+) -> None:
+    """Add a real match's spells of play to a folder of games, once for each team.
+
+    Args:
+        files: A table of positions, or the provider's two files.
+        to: The folder of games. Spells that it already holds are not added again.
+        provider: Whose format the files are in.
+    """
+    games = soccer.read_match(*files, provider=provider, layout=layout).games()
+    if not games:
+        raise soccer.SoccerError("The match has no two seconds of unbroken play with the ball.")
+    with locked(to):
+        held = Counter(game.source for game in (soccer.read_games(to) if game_files(to) else []))
+        number = next_number(to)
+        for game in games:
+            held[game.source] -= 1
+            if held[game.source] < 0:
+                soccer.write_game(game_file(to, number), game)
+                number += 1
+    _summarise(games, to)
+
+
+def draw(
+    files: Positional[tuple[Path, ...]],
+    out: Path,
+    start: float = 0.0,
+    seconds: float = 20.0,
+    fade: float = FADE,
+    period: int | None = None,
+    away: bool = False,
+    provider: Provider = "table",
+    layout: FlatLayout = _PLAIN,
+) -> None:
+    """Draw a recorded game or a real match.
+
+    Args:
+        files: A game's .safetensors file, a table of positions, or the provider's two files.
+        out: A new .gif, or a new .png of one moment.
+        start: Seconds from the game's or the period's first frame.
+        seconds: The length of a GIF.
+        fade: Epsilon of eq. 33. At 0 there is no trail.
+        period: Of a real match, by default its first.
+        away: Draw the away team of a real match in red, attacking to the right.
+        provider: Whose format the files are in.
+    """
+    if len(files) == 1 and files[0].suffix == SUFFIX:
+        frames = soccer.read_games(files[0])[0].frames
+    else:
+        match = soccer.read_match(*files, provider=provider, layout=layout)
+        frames = match.frames(period, away=away)
+    soccer.draw_game(frames, out, start, seconds, fade)
+
+
+def fit(
+    folder: Positional[Path],
+    model: Positional[Path],
+    view: Literal["trail", "frame", "coordinates"] = "trail",
+    epochs: int | None = None,
+    seed: int = 0,
+) -> None:
+    """Train a predictor on a folder of games, and score it on those that were held out.
+
+    Args:
+        folder: Recorded or imported games.
+        model: A new file for the model.
+        view: What it sees. The last two are the baselines.
+        epochs: Passes over the games, by default 6.
+        seed: The seed of the split and of the training.
+    """
+    check_new(model)
+    games = soccer.read_games(folder)
+    fitted = soccer.fit(games, view, seed=seed, **({} if epochs is None else {"epochs": epochs}))
+    fitted.save(model)
+    print(soccer.score(fitted, games))
+
+
+def score(model: Positional[Path], folder: Positional[Path], json: bool = False) -> None:
+    """Score a predictor on the games of a folder that it has not seen.
+
+    Args:
+        model: A model's file.
+        folder: Recorded or imported games.
+        json: Print the figures as JSON, with null for those that are not defined.
+    """
+    scores = soccer.score(soccer.load_model(model), soccer.read_games(folder))
+    print(msgspec.json.encode(scores).decode() if json else scores)
+
+
+def _summarise(games: Sequence[Game], folder: Path) -> None:
+    events = [soccer.find_events(game.frames) for game in games]
+    passes, losses = (sum(getattr(e, name).sum() for e in events) for name in ("received", "lost"))
+    print(
+        f"{len(games):,} games of {sum(map(len, games)):,} frames, with {passes:,} passes and "
+        f"{losses:,} turnovers, are in {folder}."
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    commands: list[Callable[..., None]] = [play, record, import_, draw, fit, score]
+    try:
+        named = {command.__name__.rstrip("_"): command for command in commands}
+        tyro.extras.subcommand_cli_from_dict(named, prog="soccer", args=arguments)
+    except appo.AppoError as error:
+        print(f"soccer: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt as stop:
+        print("soccer: Stopped. What was finished is kept.", file=sys.stderr)
+        raise SystemExit(128 + getattr(stop, "signal", 2)) from None

@@ -1,0 +1,1 @@
+"""Google Research Football, and an expert that plays it."""

@@ -1,0 +1,1 @@
+"""A game as states, events and images, whether simulated or real."""

@@ -1,0 +1,1 @@
+"""The CNN that foresees passes and the expert's actions."""

@@ -1,0 +1,89 @@
+"""A trained network, and its file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self, cast, get_args
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from soccer_predictor._arrays import Array, Floats
+from soccer_predictor._errors import SoccerError
+from soccer_predictor._storage import read_arrays, write_arrays
+from soccer_predictor.game._frames import Frames
+from soccer_predictor.game._images import SHAPE
+from soccer_predictor.predictor._networks import DEADLINE, Cnn, on_coordinates
+from soccer_predictor.predictor._samples import View, inputs
+
+_KIND = "pass predictor"
+_BATCH = 256
+
+
+class Forecast(NamedTuple):
+    """What a model makes of n frames."""
+
+    chances: Floats
+    """(n, d + 1): of `pass` now, and at each of the next d frames."""
+    action_logits: Floats
+    """(n, 19)"""
+
+
+@dataclass
+class Model:
+    """A pass predictor."""
+
+    view: View
+    network: torch.nn.Module
+    calibration: Floats
+    """(2, d + 1): a slope and an offset for each logit of `pass`."""
+    seen: list[str]
+    """The sources of the games that it was fitted or calibrated on, and may not be scored on."""
+
+    @classmethod
+    def untrained(cls, view: View) -> Self:
+        if view not in get_args(View):
+            raise SoccerError(f"Unknown view {view!r}. Choose from {', '.join(get_args(View))}.")
+        network = on_coordinates() if view == "coordinates" else Cnn()
+        ones = np.ones(DEADLINE + 1)
+        return cls(view, network, np.array([ones, 0 * ones]), [])
+
+    def __call__(self, seen: Array) -> Forecast:
+        """The forecast from a batch of images, or of coordinates if that is the model's view."""
+        if self.view != "coordinates" and seen.shape[1:] != SHAPE:
+            raise SoccerError(f"The model reads images of shape {SHAPE}, not {seen.shape[1:]}.")
+        with torch.inference_mode():
+            batches = torch.from_numpy(np.ascontiguousarray(seen)).split(_BATCH)
+            logits = torch.cat([self.network(batch) for batch in batches]).numpy()
+        passes, actions = np.split(logits, [DEADLINE + 1], axis=1)
+        return Forecast(expit(passes * self.calibration[0] + self.calibration[1]), actions)
+
+    def predict(self, frames: Frames) -> Forecast:
+        """The forecast at each frame of one game."""
+        return self(inputs(frames, self.view))
+
+    def save(self, path: str | Path) -> None:
+        """Write a new file."""
+        arrays = {name: weights.numpy() for name, weights in self.network.state_dict().items()}
+        arrays["calibration"] = self.calibration
+        notes = {"view": self.view, "image": str(SHAPE), "seen": json.dumps(self.seen)}
+        write_arrays(Path(path), _KIND, arrays, notes)
+
+
+def load_model(path: str | Path) -> Model:
+    """The model in a file."""
+    arrays, notes = read_arrays(Path(path), _KIND)
+    if notes.get("image") != str(SHAPE):
+        raise SoccerError(
+            f"{path} is a model for images of shape {notes.get('image')}, and games are drawn as "
+            f"{SHAPE}. Move it away, and train another."
+        )
+    try:
+        model = Model.untrained(cast(View, notes["view"]))
+        model.calibration = arrays.pop("calibration")
+        model.seen = json.loads(notes["seen"])
+        model.network.load_state_dict({name: torch.tensor(a) for name, a in arrays.items()})
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise SoccerError(f"{path} does not fit this version's network: {error}") from None
+    return model

@@ -1,0 +1,93 @@
+"""Fitting a model to games."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+from torch import Tensor
+from torch.nn import functional
+from tqdm import tqdm
+
+from soccer_predictor._arrays import Floats, Mask
+from soccer_predictor._errors import SoccerError
+from soccer_predictor.game._frames import Game
+from soccer_predictor.predictor._model import Model
+from soccer_predictor.predictor._networks import DEADLINE
+from soccer_predictor.predictor._samples import View, inputs, labels, mirrored, split, usable
+from soccer_predictor.predictor._scores import forecasts
+
+EPOCHS = 6
+_MINIBATCH, _RATE, _DECAY = 128, 2e-3, 0.05
+_PASS_WEIGHT = 2.0
+_CHUNK = 16_000
+"""About this many images exist at a time, whatever the number of games."""
+
+
+def fit(
+    games: Sequence[Game],
+    view: View = "trail",
+    *,
+    epochs: int = EPOCHS,
+    seed: int = 0,
+    quiet: bool = False,
+) -> Model:
+    """Train on 70% of the games and calibrate on 15%. The rest are left for `score`."""
+    if epochs < 1 or seed < 0:
+        raise SoccerError("epochs must be positive, and the seed zero or more.")
+    training, validation, _ = split(games, seed)
+    passes, _ = labels(training)
+    if not passes.any():
+        raise SoccerError("The games to train on hold no completed pass.")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = Model.untrained(view)
+    optimiser = torch.optim.AdamW(model.network.parameters(), weight_decay=_DECAY, fused=True)
+    rng, total, done = np.random.default_rng(seed), epochs * len(passes), 0
+    with tqdm(desc=f"Training on the {view}", total=total, unit="frame", disable=quiet) as bar:
+        for _ in range(epochs):
+            for seen, passing, actions in _minibatches(training, view, rng):
+                done += len(seen)
+                share = done / total
+                optimiser.param_groups[0]["lr"] = _RATE * min(20 * share, 1.01 - share)
+                optimiser.zero_grad()
+                torch.autograd.backward(_loss(model.network(seen), passing, actions))
+                optimiser.step()
+                bar.update(len(seen))
+    chances, truths = forecasts(model, validation).chances, labels(validation)[0]
+    model.calibration = np.array(list(map(_platt, chances.T, truths.T))).T
+    model.seen = sorted({game.source for game in (*training, *validation)})
+    return model
+
+
+def _loss(logits: Tensor, passing: Tensor, actions: Tensor) -> Tensor:
+    passes = functional.binary_cross_entropy_with_logits(logits[:, : DEADLINE + 1], passing.float())
+    # A real match has no actions, and a mean over none would be NaN.
+    choices = logits[:, DEADLINE + 1 :]
+    cloning = functional.cross_entropy(choices, actions, ignore_index=-1, reduction="sum")
+    return _PASS_WEIGHT * passes + cloning / len(actions)
+
+
+def _minibatches(games: list[Game], view: View, rng: np.random.Generator) -> Iterator[list[Tensor]]:
+    """One pass over the games, each mirrored or not by chance."""
+    chunks = min(-(-sum(map(len, games)) // _CHUNK), len(games))
+    for numbers in np.array_split(rng.permutation(len(games)), chunks):
+        chunk = [mirrored(games[n]) if rng.random() < 0.5 else games[n] for n in numbers]
+        seen = np.concatenate([inputs(game.frames, view)[usable(game.frames)] for game in chunk])
+        columns, order = (seen, *labels(chunk)), rng.permutation(len(seen))
+        for picks in np.array_split(order, -(-len(order) // _MINIBATCH)):
+            yield [torch.from_numpy(column[picks]) for column in columns]
+
+
+def _platt(chances: Floats, truths: Mask) -> Floats:
+    """The slope and offset of logits that fit best, drawn a little towards 1 and 0."""
+    design = np.column_stack([logit(chances.clip(1e-6, 1 - 1e-6)), np.ones(len(chances))])
+    unchanged = np.array([1.0, 0.0])
+
+    def loss(line: Floats) -> tuple[float, Floats]:
+        logits, pull = design @ line, line - unchanged
+        value = np.sum(np.logaddexp(0, logits) - truths * logits) + 5 * pull @ pull
+        return float(value), design.T @ (expit(logits) - truths) + 10 * pull
+
+    return np.asarray(minimize(loss, unchanged, jac=True).x)

@@ -1,0 +1,1 @@
+"""The tasks that appo finds through its entry-point group."""

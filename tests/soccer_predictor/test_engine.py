@@ -1,0 +1,94 @@
+"""The real engine, and the whole pipeline on it."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import appo
+import soccer_predictor as soccer
+from soccer_predictor import SoccerError
+from soccer_predictor.commands._soccer import main
+from soccer_predictor.predictor._samples import inputs
+
+
+def test_play_shows_what_a_recording_of_it_shows():
+    """Otherwise the CNN would be trained on one thing and asked about another."""
+    games, mask = soccer.PassingGames("academy", 2, seed=0, limit=60), np.array([False, True])
+    games.reset(np.ones(2, bool))
+    for _ in range(5):
+        games.step(np.array([3, 3]))
+    seen, frames, received = [games.reset(mask)], [games.frames[1:]], [False]
+    # The scenario starts with three attackers and a keeper, a defender and their keeper.
+    assert np.isfinite(frames[0].players[0, :, :, 0]).sum(axis=1).tolist() == [4, 2]
+    assert frames[0].ball[0] == pytest.approx((0.62 * 52.5, 0), abs=1)
+    while True:
+        step = games.step(soccer.expert(games.frames))
+        seen, frames = [*seen, step.observation], [*frames, games.frames[1:]]
+        received.append(step.info["received"][1])
+        if (ended := step.terminated | step.truncated)[1]:
+            break
+        if ended[0]:
+            games.reset(ended)
+    game = soccer.Frames.join(frames)
+    assert len(game) <= 61
+    assert sum(received) >= 1
+    assert received == soccer.find_events(game).received.tolist()
+    for key, view in (("image", "trail"), ("state", "coordinates")):
+        np.testing.assert_allclose([s[key][1] for s in seen], inputs(game, view), atol=1e-6)
+
+
+def test_the_task_pays_each_reception_and_charges_for_losing_the_ball():
+    env = appo.make_env("soccer-academy")
+    env.reset(seed=0)
+    total = passes = 0
+    for action in [3] * 6 + [11] + [0] * 30 + [3] * 363:
+        _, reward, terminated, truncated, info = env.step(action)
+        total, passes = total + reward, passes + info["passes"]
+        if terminated or truncated:
+            break
+    assert (terminated, info["losses"], passes, total) == (True, True, 1, 0)
+
+
+def test_recording_goes_on_where_it_stopped(tmp_path):
+    first = soccer.record("11v11", tmp_path, 20, limit=20, quiet=True)
+    kept = (tmp_path / "game-00000.safetensors").read_bytes()
+    main(["record", "11v11", str(tmp_path), "--steps", "40", "--limit", "20"])
+    assert [len(game) for game in (*first, *soccer.read_games(tmp_path))] == [21, 21, 21]
+    assert (tmp_path / "game-00000.safetensors").read_bytes() == kept
+    assert np.isfinite(first[0].frames.players[0]).all()
+    with pytest.raises(SoccerError, match="other than academy"):
+        soccer.record("academy", tmp_path, 100)
+
+
+def test_from_nothing_to_an_agent_and_its_gif(tmp_path):
+    """In a process of its own, which takes the engines' memory with it."""
+    script = """
+import appo, soccer_predictor
+from soccer_predictor.commands._soccer import main
+
+soccer_predictor.academy_prior.steps, soccer_predictor.academy_prior.limit = 600, 100
+appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=2)
+main(["play"])
+"""
+    own = {"SOCCER_PREDICTOR_HOME": str(tmp_path / "home"), "OMP_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | own, check=True)
+
+    games = soccer.read_games(tmp_path / "home" / "academy" / "games")
+    assert sum(soccer.find_events(game.frames).received.sum() for game in games) > 10
+    model = soccer.load_model(tmp_path / "home" / "academy" / "model.safetensors")
+    assert soccer.score(model, games).games >= 1
+    run = tmp_path / "runs" / "soccer-academy-appo-0"
+    summary = json.loads((run / "summary.json").read_text())
+    net = summary["passes_per_1000"] - summary["losses_per_1000"]
+    assert net * summary["episode_steps"] / 1000 == pytest.approx(summary["mean_return"])
+    assert summary["passes_per_episode"] + summary["losses_per_episode"] > 0
+    *_, last = csv.DictReader((run / "progress.csv").read_text().splitlines())
+    assert 0 < float(last["alpha"]) < 1
+    with Image.open(run / "agent-1000.gif") as film:
+        assert film.n_frames > 5
