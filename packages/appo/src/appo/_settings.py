@@ -3,23 +3,33 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
 from appo._errors import AppoError, suggest
 
+if TYPE_CHECKING:
+    from appo.environment._problem import Problem
+
 Method = Literal["appo", "ppo", "shaping", "mixing", "bc-init"]
 
+_PLAIN = {
+    "warm_start": False,
+    "warm_critic": False,
+    "mixture": "none",
+    "potential": "none",
+    "guidance": False,
+    "screen": False,
+}
 _SHAPING = {"potential": "mean", "guidance": True}
-_MIXING = {"warm_start": True, "mixture": "gate"}
-_PLAIN = {"warm_start": False, "mixture": "none", "potential": "none", "guidance": False}
+_MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
 _PARTS: dict[str, dict[str, Any]] = {
     "ppo": _PLAIN,
     "bc-init": _PLAIN | {"warm_start": True},
     "shaping": _PLAIN | _SHAPING,
     "mixing": _PLAIN | _MIXING,
-    "appo": _SHAPING | _MIXING,
+    "appo": _SHAPING | _MIXING | {"screen": True},
 }
 _COUNTS = ("steps", "envs", "rollout", "minibatch", "epochs", "hidden", "evaluation_episodes")
 _MOST_ROLLOUT_STEPS = 2**24
@@ -40,12 +50,16 @@ class Settings:
 
     warm_start: bool | None = None
     """Start the online policy from the clone. By default the method decides."""
+    warm_critic: bool | None = None
+    """Start the critic from the demonstrations' returns. By default the method decides."""
     mixture: Literal["gate", "scalar", "none"] | None = None
     """Eq. 16, with alpha a layer over the state or one number. By default the method decides."""
     potential: Literal["mean", "printed", "none"] | None = None
-    """Shape by predicted mean robustness, or by eq. 14 as printed. By default the method decides."""
+    """Shape by predicted mean robustness, or by eq. 14 as printed. Mean, given a predictor."""
     guidance: bool | None = None
     """Pay for progress through the task early in the run. By default the method decides."""
+    screen: bool | None = None
+    """Drop an offline policy that does no better than random actions. On in the method appo."""
     predictor: Literal["hold-last", "lstm"] = "hold-last"
     """What completes the word for the potential. The LSTM is trained on the demonstrations."""
     offline_steps: int = 6144
@@ -53,11 +67,11 @@ class Settings:
 
     envs: int = 32
     """Environments stepped together."""
-    rollout: int = 64
+    rollout: int = 32
     """Steps of each environment between updates."""
     minibatch: int = 256
     """Steps in a gradient step."""
-    epochs: int = 4
+    epochs: int = 8
     """Passes over each rollout."""
     learning_rate: float = 1e-3
     """Adam's rate at the start. It falls linearly to zero."""
@@ -69,15 +83,19 @@ class Settings:
     """Epsilon of eq. 11."""
     entropy: float = 0.0
     """The weight of the online policy's entropy."""
+    temperature: float = 1.33
+    """What a warm start divides the clone's logits by, for discrete actions."""
+    std: float | None = None
+    """The first deviation of continuous actions, whose bounds are -1 and 1: 0.5 warm, else 0.8."""
     hidden: int = 64
     """Units in each of the two hidden layers of the actor and of the critic."""
     evaluation_episodes: int = 200
     """Fresh episodes behind the figures of summary.json."""
 
     def __post_init__(self) -> None:
-        for name in (*_COUNTS, "offline_steps", "learning_rate", "clip"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise AppoError(f"{name} must be positive, and is {getattr(self, name)}.")
+        for name in (*_COUNTS, "offline_steps", "learning_rate", "clip", "temperature", "std"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise AppoError(f"{name} must be positive, and is {value}.")
         for name in ("seed", "entropy"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise AppoError(f"{name} must be zero or more, and is {getattr(self, name)}.")
@@ -105,10 +123,17 @@ class Settings:
         except msgspec.ValidationError as error:
             raise AppoError(str(error).replace("$.", "")) from None
 
-    def resolved(self, *, horizon: int, has_offline: bool) -> Self:
+    def resolved(self, problem: "Problem") -> Self:
         """A copy in which nothing is left for the method or the task to decide."""
+        has_offline, horizon = problem.task.has_offline, problem.reward_horizon
         parts = _PARTS["shaping" if self.method == "appo" and not has_offline else self.method]
-        defaults = parts | {"gamma": min(max(1 - 2 / (horizon + 1), 0.95), 0.999)}
+        defaults: dict[str, Any] = parts | {"gamma": min(max(1 - 1 / (horizon + 1), 0.98), 0.999)}
+        if self.predictor == "hold-last" and problem.task.predictor is None:
+            # Hold-last foresees nothing that the guidance does not already pay for.
+            defaults["potential"] = "none"
+        if self.warm_start or self.mixture not in (None, "none"):
+            # Who asks for a use of the offline policy by name gets it.
+            defaults["screen"] = False
         done = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
         if done.uses_offline and not has_offline:
             wanted = "The LSTM" if self.predictor == "lstm" else f"The method {self.method!r}"
@@ -121,4 +146,8 @@ class Settings:
     @property
     def uses_offline(self) -> bool:
         """Whether any part needs the offline policy or its demonstrations."""
-        return bool(self.warm_start) or self.mixture != "none" or self.predictor == "lstm"
+        return self.needs_clone or bool(self.warm_critic) or self.predictor == "lstm"
+
+    @property
+    def needs_clone(self) -> bool:
+        return bool(self.warm_start) or self.mixture != "none"

@@ -56,7 +56,7 @@ def train(
     if resume and not _folder.is_unused(folder):
         settings = _folder.resumed_settings(folder, task, changes)
     problem = Problem.of(task)
-    settings = settings.resolved(horizon=problem.reward_horizon, has_offline=task.has_offline)
+    settings = settings.resolved(problem)
 
     # Torch takes seconds to import, which a refusal should not wait for.
     from appo.learning._device import placed

@@ -49,7 +49,7 @@ def compare(
             folder = out / _file_name(task.name) / _file_name(label)
             for seed in seeds:
                 job = Job(task, label, {**changes, **own, "seed": seed}, folder / str(seed))
-                job.settings.resolved(horizon=problem.reward_horizon, has_offline=task.has_offline)
+                job.settings.resolved(problem)
                 jobs.append(job)
     if not jobs:
         raise AppoError("A comparison needs at least one task, one method and one seed.")

@@ -1,6 +1,6 @@
 """Summaries of a few runs, as Agarwal et al. (2021) advise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -13,9 +13,9 @@ _RESAMPLES = 2000
 class Estimate(NamedTuple):
     """A statistic, with its 95% percentile bootstrap interval."""
 
-    value: Floats
-    low: Floats
-    high: Floats
+    value: Any
+    low: Any
+    high: Any
 
     def show(self, form: str) -> str:
         return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"

@@ -1,8 +1,8 @@
 """The one training loop, of which every method is a setting."""
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,13 +10,17 @@ import numpy as np
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._settings import Settings
-from appo.environment._arena import Arena
 from appo.environment._problem import Problem
+from appo.learning._bound import Probe
+from appo.learning._collectors import collectors
 from appo.learning._evaluation import outcomes
 from appo.learning._ppo import update
-from appo.learning._rollout import collect
+from appo.learning._rollout import Plan, Rollout
+from appo.offline._cloning import fit_critic
+from appo.offline._demonstrations import Demonstrations, replay
+from appo.offline._evidence import gather_evidence
 from appo.offline._prior import Prior, learn_prior
-from appo.policy._kernels import GATE_GAIN, alpha_of
+from appo.policy._kernels import alpha_of
 from appo.policy._optimiser import Optimiser
 from appo.policy._policy import Policy
 from appo.reward._referee import Episode
@@ -26,10 +30,8 @@ RECENT = 100
 """How many of the latest episodes a row of progress is about."""
 SOLVED_RATE, SOLVED_REPORTS = 0.8, 3
 """A task counts as solved once this many rows running have this success rate."""
-START_LOG_STD = -0.5
-SOFTEN = 0.5
-WARM_LOG_STD = -1.0
-START_GATE = 0.0
+_WARM_STD, _COLD_STD = 0.5, 0.8
+MYOPIA = 1
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Learner:
     recent: deque[Episode] = field(default_factory=lambda: deque(maxlen=RECENT))
     streak: int = 0
     """For how many rows the success rate has been high enough. It stops at `SOLVED_REPORTS`."""
+    probe: Probe | None = None
 
     def __post_init__(self) -> None:
         self.optimiser = Optimiser(self.policy.network)
@@ -54,53 +57,74 @@ class Learner:
     @classmethod
     def start(cls, problem: Problem, settings: Settings, machine: Machine) -> Self:
         """A learner before its first update. `settings` must be resolved."""
-        prior, wandering, shown = learn_prior(problem, settings, machine)
+        rng = np.random.default_rng([settings.seed, 0, 1])
+        evidence = gather_evidence(problem, settings, machine, rng)
+        if evidence.dropped:
+            settings = replace(settings, warm_start=False, mixture="none")
+        prior = learn_prior(problem, settings, machine, evidence, rng)
         policy = Policy(problem, settings.hidden, settings.seed, machine.device)
-        w, b, size = policy.network.w3.data[0], policy.network.b3.data[0, 0], problem.actions.size
         if settings.warm_start:
             assert prior.clone is not None
             policy.load(prior.clone.arrays())
-            if problem.actions.choices:
-                w *= SOFTEN
-                b *= SOFTEN
-            else:
-                w[:, size:] = 0
-                b[size:-1] = WARM_LOG_STD
-        elif not problem.actions.choices:
-            b[size:-1] = START_LOG_STD
-        b[-1] = START_GATE / GATE_GAIN
-        policy.normaliser.observe(wandering.features)
-        return cls(problem, settings, machine, prior, policy, prior.steps)
+            policy.loosen(settings.temperature, settings.std or _WARM_STD)
+        else:
+            policy.normaliser.observe(evidence.features)
+            policy.loosen(1, settings.std or _COLD_STD)
+        learner = cls(problem, settings, machine, prior, policy, evidence.steps)
+        if evidence.demonstrations is not None and not evidence.dropped:
+            learner._study(evidence.demonstrations, rng)
+        return learner
 
-    def run(self) -> Iterator[dict[str, float]]:
+    def _study(self, demonstrations: Demonstrations, rng: np.random.Generator) -> None:
+        """Take from the demonstrations what the critic and theorem 6 need of the offline policy."""
+        settings, shaping, clone = self.settings, self.shaping, self.prior.clone
+        # An encoder is shared with the actor, whose warm start a critic's loss alone would undo.
+        if settings.warm_critic and self.policy.network.encoder is None:
+            gamma = self._discount(guidance=1.0 if settings.guidance else 0.0)
+            lived = replay(self.problem, demonstrations, shaping and replace(shaping, gamma=gamma))
+            fit_critic(self.policy, lived, lived.returns(lived.rewards + lived.shaping, gamma), rng)
+        if settings.mixture != "none" and clone is not None:
+            lived = replay(self.problem, demonstrations)
+            self.probe = Probe.of(clone, lived, self._discount(guidance=0.0), rng)
+
+    def run(self) -> Generator[dict[str, float], None, None]:
         """Train to the end of the budget, and give a row of figures after each update."""
-        settings, policy = self.settings, self.policy
-        assert settings.gamma is not None
+        problem, settings, policy = self.problem, self.settings, self.policy
         # No environment is saved, so a resumed run starts new episodes, from the seed and the step.
         rng = np.random.default_rng([settings.seed, self.steps])
-        with Arena.open(self.problem, settings.envs, rng, self.machine, self.shaping) as arena:
+        # Episodes that all began together would show each update one part of the task only.
+        cuts = np.arange(settings.envs) * problem.reward_horizon // settings.envs - 1
+        with collectors(problem, settings.envs, rng, self.machine, self.shaping) as gather:
             while length := self._next_length():
                 done = self.steps / settings.steps
                 guidance = guidance_weight(done) if settings.guidance else 0.0
-                if arena.referee.shaper:
-                    arena.referee.shaper.weight = guidance
-                rollout = collect(arena, policy, length, rng, settings.gamma, settings.gae_lambda)
+                plan = Plan(length, self._discount(guidance), settings.gae_lambda, guidance, cuts)
+                rollout = gather(plan.follow, policy)
                 rate = settings.learning_rate * (1 - done)
                 figures = update(policy, self.optimiser, rollout, settings, rate, rng)
                 if not np.isfinite(figures["value_loss"] + figures["kl"]):
                     raise AppoError(
                         f"Training diverged at step {self.steps}. Try a lower learning_rate."
                     )
-                policy.normaliser.observe(rollout.features)
-                self.steps += length * arena.count
-                self.recent.extend(rollout.episodes)
-                alpha = alpha_of(rollout.rows).mean() if policy.offline else 1.0
-                parts = {"alpha": float(alpha), "guidance": guidance}
-                row = {"steps": self.steps} | outcomes(self.recent) | parts | figures
-                if not self.solved:
-                    high = row["episodes"] == RECENT and row["success_rate"] >= SOLVED_RATE
-                    self.streak = self.streak + 1 if high else 0
-                yield row
+                policy.rescale_inputs(rollout.features)
+                self.steps, cuts = self.steps + length * settings.envs, cuts - length
+                yield self._report(rollout) | {"guidance": guidance} | figures
+
+    def _discount(self, guidance: float) -> float:
+        """Guidance pays sooner than the task does, so the learner need look only half as far."""
+        assert self.settings.gamma is not None
+        return float(self.settings.gamma ** (1 + MYOPIA * guidance))
+
+    def _report(self, rollout: Rollout) -> dict[str, float]:
+        self.recent.extend(rollout.episodes)
+        row = {"steps": self.steps} | outcomes(self.recent, self.problem.task.counts)
+        if not self.solved:
+            high = row["episodes"] == RECENT and row["success_rate"] >= SOLVED_RATE
+            self.streak = self.streak + 1 if high else 0
+        row["alpha"] = 1.0 if self.policy.offline is None else float(alpha_of(rollout.rows).mean())
+        if self.probe is not None:
+            row |= self.probe.terms(self.policy, self._discount(guidance=0.0))
+        return row
 
     @property
     def solved(self) -> bool:

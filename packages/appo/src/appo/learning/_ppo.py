@@ -1,7 +1,6 @@
 """The PPO update of eq. 10-11."""
 
 import numpy as np
-import torch
 
 from appo._settings import Settings
 from appo.learning._rollout import Rollout
@@ -31,11 +30,9 @@ def update(
     figures = np.zeros(len(FIGURES))
     for _ in range(settings.epochs):
         for picks in np.array_split(rng.permutation(count), -(-count // settings.minibatch)):
-            outputs = policy.forward(rollout.inputs[picks], rollout.image[picks])
-            gradient = clipped_loss(
-                outputs.detach().numpy(), picks, steps, policy.actions.groups, *weights, figures
-            )
-            torch.autograd.backward(outputs, torch.from_numpy(gradient))
+            outputs, backward = policy.network.trace(rollout.inputs[picks], rollout.image[picks])
+            gradient = clipped_loss(outputs, picks, steps, policy.actions.groups, *weights, figures)
+            backward(gradient)
             if settings.mixture == "scalar":
                 policy.network.blind_gate()
             optimiser.step(rate)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from appo._arrays import Array, Floats, Mask
+from appo._arrays import Array, Floats, Ints, Mask
 from appo.environment._arena import Arena
 from appo.policy._kernels import log_density
 from appo.policy._policy import Policy, draw
@@ -26,6 +26,26 @@ class Rollout(NamedTuple):
     episodes: list[Episode]
 
 
+class Plan(NamedTuple):
+    """How to collect the next rollout. It travels to wherever the environments are."""
+
+    length: int
+    gamma: float
+    gae_lambda: float
+    guidance: float
+    cuts: Ints
+
+    def follow(
+        self, arena: Arena, policy: Policy, rng: np.random.Generator, envs: slice
+    ) -> Rollout:
+        """Collect it in an arena that holds this slice of the run's environments."""
+        if shaper := arena.referee.shaper:
+            shaper.weight, shaper.gamma = self.guidance, self.gamma
+        return collect(
+            arena, policy, self.length, rng, self.gamma, self.gae_lambda, self.cuts[envs]
+        )
+
+
 def collect(
     arena: Arena,
     policy: Policy,
@@ -33,12 +53,17 @@ def collect(
     rng: np.random.Generator,
     gamma: float,
     gae_lambda: float,
+    cuts: Ints | None = None,
 ) -> Rollout:
-    """Follow the policy for `length` steps in each environment."""
+    """Follow the policy for `length` steps in each environment.
+
+    `cuts` (n,) gives a step of this rollout after which each environment starts again.
+    """
     rewards = np.empty((length, arena.count))
     values = np.empty((length + 1, arena.count))
     ended = np.zeros((length, arena.count), bool)
     steps, episodes = [], []
+    cut_times = set() if cuts is None else set(cuts.tolist())
     for t in range(length):
         state = arena.state
         inputs, rows, offline, values[t] = policy.read(state)
@@ -46,12 +71,16 @@ def collect(
         steps.append((state.features, inputs, state.image, rows, offline, actions))
         ruling = arena.step(actions)
         rewards[t] = ruling.reward + ruling.shaping
-        if ruling.episodes:
-            episodes += ruling.episodes
-            ended[t] = ruling.terminated | ruling.truncated
-            if ruling.truncated.any():
-                # A time limit is not a terminal state: what would have followed still counts.
-                rewards[t] += gamma * policy.values(ruling.state) * ruling.truncated
+        if not ruling.episodes and t not in cut_times:
+            continue
+        episodes += ruling.episodes
+        ended[t] = ruling.terminated | ruling.truncated
+        if t in cut_times and (cut := (cuts == t) & ~ended[t]).any():
+            arena.restart(cut)
+            ended[t] |= cut
+        if (unfinished := ended[t] & ~ruling.terminated).any():
+            # A time limit is not a terminal state: what would have followed still counts.
+            rewards[t] += gamma * policy.values(ruling.state) * unfinished
     values[-1] = policy.values(arena.state)
     advantages = generalised_advantages(rewards, values, ended, gamma, gae_lambda)
     features, inputs, image, rows, offline, actions = map(np.concatenate, zip(*steps, strict=True))
@@ -63,7 +92,7 @@ def collect(
 def generalised_advantages(
     rewards: Floats, values: Floats, ended: Mask, gamma: float, gae_lambda: float
 ) -> Floats:
-    """Eq. 12, for rewards (T, n) and values (T + 1, n). Nothing flows back over an episode's end."""
+    """Eq. 12, for rewards (T, n) and values (T + 1, n). Nothing crosses an episode's end."""
     discount = gamma * ~ended
     advantages: Floats = rewards + discount * values[1:] - values[:-1]
     carry = gae_lambda * discount

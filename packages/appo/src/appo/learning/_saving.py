@@ -6,6 +6,7 @@ from appo._errors import AppoError
 from appo._machine import Machine
 from appo._settings import Settings
 from appo.environment._problem import Problem
+from appo.learning._bound import Probe
 from appo.learning._learner import Learner
 from appo.offline._actors import resolve_offline
 from appo.offline._prior import Prior
@@ -27,6 +28,8 @@ def to_checkpoint(learner: Learner, seconds: float, progress_bytes: int) -> Chec
     }
     if isinstance(learner.policy.offline, Policy):
         groups["clone"] = learner.policy.offline.arrays()
+    if learner.probe is not None:
+        groups["probe"] = learner.probe._asdict()
     if prior.predictor is not None:
         groups["predictor"] = prior.predictor.arrays()
     header = Header(
@@ -64,6 +67,8 @@ def from_checkpoint(
         prior.predictor.load(groups["predictor"])
     policy = checkpoint.policy("policy", problem, machine.device)
     learner = Learner(problem, settings, machine, prior, policy, header.steps, streak=header.streak)
+    if "probe" in groups:
+        learner.probe = Probe(**groups["probe"])
     learner.optimiser.load(groups["optimiser"])
     for row in groups["run"]["recent"].tolist():
         plain = len(row) - len(problem.task.counts)

@@ -48,18 +48,6 @@ def as_actor(policy: Any, problem: Problem, rng: np.random.Generator | None) -> 
     return act
 
 
-def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
-    """Uniformly random actions."""
-
-    def act(state: State) -> Floats:
-        shape = (len(state.features), actions.size)
-        if actions.choices:
-            return rng.integers(actions.groups, size=shape).astype(np.float32)
-        return rng.uniform(-1, 1, shape).astype(np.float32)
-
-    return act
-
-
 def _script(
     function: Callable[..., Any], actions: Actions, rng: np.random.Generator | None
 ) -> Actor:

@@ -1,9 +1,8 @@
-"""Behaviour cloning."""
+"""Fitting a policy to demonstrations: its actor by behaviour cloning, and its critic."""
 
 import math
 
 import numpy as np
-import torch
 
 from appo._arrays import Floats, Ints
 from appo.offline._demonstrations import Experience
@@ -12,6 +11,7 @@ from appo.policy._optimiser import Optimiser
 from appo.policy._policy import Policy, draw
 
 _UPDATES, _PASSES, _MINIBATCH, _RATE, _CHECKS = 800, 8, 256, 5e-3, 10
+_CRITIC_UPDATES, _CRITIC_RATE = 300, 3e-3
 _MOST_HELD_OUT = 8192
 _ACTION_NOISE = 0.05
 """Blurs continuous actions, because a script's have no spread for a Gaussian to fit."""
@@ -27,13 +27,27 @@ def split(episode: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return rows[~held], rng.permutation(rows[held])[:_MOST_HELD_OUT]
 
 
+def fit_critic(
+    policy: Policy, experience: Experience, returns: Floats, rng: np.random.Generator
+) -> None:
+    """Fit the critic to the demonstrations' returns, so that the first advantages are not noise."""
+    inputs, targets = policy.normaliser(experience.features), policy.rescale_critic(returns)
+    optimiser = Optimiser(policy.network)
+    for _ in range(_CRITIC_UPDATES):
+        picks = rng.integers(len(targets), size=_MINIBATCH)
+        outputs, backward = policy.network.trace(inputs[picks], experience.image[picks])
+        gradient = np.zeros_like(outputs)
+        gradient[1, :, 0] = (outputs[1, :, 0] - targets[picks]) / _MINIBATCH
+        backward(gradient)
+        optimiser.step(_CRITIC_RATE)
+
+
 def fit_clone(policy: Policy, experience: Experience, rng: np.random.Generator) -> float:
     """Fit a fresh policy to the demonstrated actions, and give its held-out error.
 
     That is the share of actions that differ if they are discrete, and otherwise the root mean
     square error, where the bounds are -1 and 1.
     """
-    policy.normaliser.observe(experience.features)
     inputs, layout = policy.normaliser(experience.features), policy.actions
     fitted, held = split(experience.episode, rng)
     optimiser = Optimiser(policy.network)
@@ -48,17 +62,17 @@ def fit_clone(policy: Policy, experience: Experience, rng: np.random.Generator) 
     best, best_score = policy.arrays(), -math.inf
     for update in range(updates):
         picks = fitted[rng.integers(len(fitted), size=_MINIBATCH)]
-        outputs = policy.forward(inputs[picks], experience.image[picks])
+        outputs, backward = policy.network.trace(inputs[picks], experience.image[picks])
         gradient = np.zeros(outputs.shape, np.float32)
-        gradient[0] = likelihood(outputs.detach().numpy()[0], picks)[1] / -_MINIBATCH
-        torch.autograd.backward(outputs, torch.from_numpy(gradient))
+        gradient[0] = likelihood(outputs[0], picks)[1] / -_MINIBATCH
+        backward(gradient)
         optimiser.step(_RATE * (1 - update / updates))
         if (updates - 1 - update) % (updates // _CHECKS) == 0:
-            rows = policy.outputs(inputs[held], experience.image[held])[0]
+            rows = policy.network.outputs(inputs[held], experience.image[held])[0]
             if (score := float(likelihood(rows, held)[0].mean())) > best_score:
                 best, best_score = policy.arrays(), score
     policy.load(best)
 
-    rows = policy.outputs(inputs[held], experience.image[held])[0]
+    rows = policy.network.outputs(inputs[held], experience.image[held])[0]
     gap = draw(rows, np.empty((len(held), 0), np.float32), layout, None) - experience.actions[held]
     return float(gap.any(axis=1).mean() if layout.choices else np.sqrt(np.mean(gap**2)))

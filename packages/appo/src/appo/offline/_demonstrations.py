@@ -1,6 +1,8 @@
 """Demonstrations: recording them, and replaying them as if they were environments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,35 +47,51 @@ class Demonstrations:
         return problem.signals(observation, self.infos, len(self))
 
 
-def record(
-    arena: Arena, actor: Actor, *, steps: int | None = None, episodes: int | None = None
-) -> Demonstrations:
-    """Play a number of steps in all, cutting the last episodes short, or of whole episodes."""
-    parts = arena.referee.problem.observations.arrays
-    wanted = np.bincount(np.arange(episodes or 0) % arena.count, minlength=arena.count)
-    taken: list[tuple[Any, ...]] = []
-    infos = []
-    while wanted.any() if steps is None else len(taken) < steps // arena.count:
-        state, kept = arena.state, (wanted > 0) | (steps is not None)
-        actions = actor(state)
+class Recorder:
+    """Notes down what an actor does in an arena."""
+
+    def __init__(self, arena: Arena, actor: Actor) -> None:
+        self._arena, self._actor = arena, actor
+        self._parts = arena.referee.problem.observations.arrays
+        self._steps: list[tuple[Array, ...]] = []
+        self._infos: list[dict[str, Array]] = []
+
+    def until(self, steps: int) -> Demonstrations:
+        """All that has been played once there are this many steps. The last episodes are cut."""
+        while len(self._steps) < max(steps // self._arena.count, 1):
+            self._step(np.ones(self._arena.count, bool))
+        return self._so_far()
+
+    def episodes(self, count: int) -> Demonstrations:
+        """Whole episodes, a fixed number from each environment."""
+        wanted = np.bincount(np.arange(count) % self._arena.count, minlength=self._arena.count)
+        while (kept := wanted > 0).any():
+            wanted -= self._step(kept) & kept
+        return self._so_far()
+
+    def _step(self, kept: Mask) -> Mask:
+        arena, before = self._arena, self._arena.state.observation
+        actions = self._actor(arena.state)
         ruling = arena.step(actions)
         step, ended = arena.last, ruling.terminated | ruling.truncated
-        wanted = wanted - (ended & (wanted > 0))
-        seen = [part.of(side) for side in (state.observation, step.observation) for part in parts]
-        taken.append((kept, ended, step.terminated, actions, step.reward, *seen))
-        infos.append(_numeric(step.info))
+        seen = [part.of(side) for side in (before, step.observation) for part in self._parts]
+        self._steps.append((kept, ended, step.terminated, actions, step.reward, *seen))
+        self._infos.append(_numeric(step.info))
+        return ended
 
-    keep = np.stack([step[0] for step in taken], axis=1)
+    def _so_far(self) -> Demonstrations:
+        keep = np.stack([step[0] for step in self._steps], axis=1)
 
-    def by_episode(arrays: Any) -> Array:
-        return np.asarray(np.stack(arrays, axis=1)[keep])
+        def by_episode(arrays: Sequence[Array]) -> Array:
+            return np.asarray(np.stack(arrays, axis=1)[keep])
 
-    _, ends, terminations, actions, rewards, *seen = map(by_episode, zip(*taken, strict=True))
-    ends[keep.sum(axis=1).cumsum() - 1] = True
-    always = set(infos[0]).intersection(*infos)
-    info = {name: by_episode([step[name] for step in infos]) for name in sorted(always)}
-    before, after = seen[: len(parts)], seen[len(parts) :]
-    return Demonstrations(before, actions, after, rewards, terminations, ends, info)
+        columns = map(by_episode, zip(*self._steps, strict=True))
+        _, ends, terminations, actions, rewards, *seen = columns
+        ends[keep.sum(axis=1).cumsum() - 1] = True
+        always = sorted(set(self._infos[0]).intersection(*self._infos))
+        infos = {name: by_episode([step[name] for step in self._infos]) for name in always}
+        before, after = seen[: len(self._parts)], seen[len(self._parts) :]
+        return Demonstrations(before, actions, after, rewards, terminations, ends, infos)
 
 
 def _numeric(info: dict[str, Any]) -> dict[str, Array]:
@@ -92,18 +110,28 @@ class Experience(NamedTuple):
     image: Array
     actions: Floats
     rewards: Floats
-    """The true reward and the shaping."""
+    shaping: Floats
+    steps: Ints
+    """How many steps of its episode came before each one."""
     signals: Signals
     episode: Ints
     """Which episode each step belongs to."""
     finished: list[Episode]
     """The episodes that were not cut short."""
+    whole: Mask
+    """The steps that belong to those."""
+
+    def returns(self, rewards: Floats, gamma: float) -> Floats:
+        """The discounted sum of some rewards, from each step to the end of its episode."""
+        episodes = np.split(rewards, np.flatnonzero(self.steps == 0)[1:])
+        backwards = (accumulate(part[::-1], lambda rest, r: r + gamma * rest) for part in episodes)
+        return np.concatenate([list(sums)[::-1] for sums in backwards])
 
 
 def replay(
     problem: Problem, demonstrations: Demonstrations, shaping: Shaping | None = None
 ) -> Experience:
-    """Put demonstrations before the task's referee. Steps after an episode is decided are left out."""
+    """Put demonstrations before the task's referee, each episode until it is decided."""
     lanes = _Lanes(problem, demonstrations)
     arena = Arena(lanes, Referee(problem, lanes.count, shaping), lanes.count)
     taken, finished = [], []
@@ -112,17 +140,18 @@ def replay(
         ruling = arena.step(demonstrations.actions[rows])
         whole = ruling.terminated | (state.steps + 1 == problem.episode_steps)
         finished += [episode for episode in ruling.episodes if (live & whole)[episode.env]]
-        reward = ruling.reward + ruling.shaping
-        columns = (rows, state.features, state.image, reward, *ruling.signals.values())
+        paid = (ruling.reward, ruling.shaping, state.steps)
+        columns = (rows, whole, state.features, state.image, *paid, *ruling.signals.values())
         taken.append([column[live] for column in columns])
     order = np.argsort(np.concatenate([step[0] for step in taken]))
-    rows, features, image, rewards, *signals = (
+    rows, last, features, image, rewards, shaped, steps, *signals = (
         np.concatenate(column)[order] for column in zip(*taken, strict=True)
     )
     episode = (demonstrations.ends.cumsum() - demonstrations.ends)[rows]
     named = dict(zip(problem.signal_names, signals, strict=True))
+    actions, whole = demonstrations.actions[rows], np.isin(episode, episode[last])
     return Experience(
-        features, image, demonstrations.actions[rows], rewards, named, episode, finished
+        features, image, actions, rewards, shaped, steps, named, episode, finished, whole
     )
 
 

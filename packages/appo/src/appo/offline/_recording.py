@@ -12,7 +12,7 @@ from appo.environment._problem import Problem
 from appo.learning._evaluation import outcomes
 from appo.offline._actors import as_actor, resolve_offline
 from appo.offline._datasets import write_demonstrations
-from appo.offline._demonstrations import record, replay
+from appo.offline._demonstrations import Recorder, replay
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 
@@ -45,6 +45,6 @@ def record_demonstrations(
     problem, rng = Problem.of(task), np.random.default_rng(seed)
     actor = as_actor(resolve_offline(policy), problem, None if greedy else rng)
     with Arena.open(problem, min(episodes, _MOST_ENVS), rng, machine or Machine()) as arena:
-        demonstrations = record(arena, actor, episodes=episodes)
+        demonstrations = Recorder(arena, actor).episodes(episodes)
     write_demonstrations(out, demonstrations, problem)
     return outcomes(replay(problem, demonstrations).finished)

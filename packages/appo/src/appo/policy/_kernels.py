@@ -5,8 +5,7 @@ log deviations for continuous ones. `groups` gives each group's size, and is emp
 actions. An actor's row is the online distribution and then the logit of alpha. `offline` has no
 columns if there is no mixture.
 
-In torch these few dozen tiny operations would cost more than the networks do. They share one file
-because Numba's cache does not notice a change in a function from another.
+In torch these few dozen tiny operations would cost more than the networks do.
 """
 
 import math
@@ -182,4 +181,5 @@ def clipped_loss(
 
 def alpha_of(rows: Floats) -> Floats:
     """The online policy's share of the mixture, of shape (n,)."""
-    return 0.5 + 0.5 * np.tanh(0.5 * GATE_GAIN * rows[:, -1])
+    alpha: Floats = 0.5 + 0.5 * np.tanh(0.5 * GATE_GAIN * rows[:, -1])
+    return alpha

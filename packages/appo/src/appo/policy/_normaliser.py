@@ -12,7 +12,7 @@ class Normaliser:
 
     def __init__(self, observed: int, width: int) -> None:
         self._observed = observed
-        self.moments = np.zeros((3, observed))
+        self.moments: Floats = np.zeros((3, observed))
         """The count, the mean and the variance of each number."""
         self.shift = np.full(width, 0.5, np.float32)
         self.gain = np.full(width, 2.0, np.float32)

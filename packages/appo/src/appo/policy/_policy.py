@@ -1,10 +1,10 @@
 """A policy: a network, its normaliser and, in a mixture, a frozen offline policy."""
 
+import math
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from appo._arrays import Array, Floats
 from appo._errors import AppoError
@@ -43,34 +43,31 @@ class Policy:
     """The policy of eq. 16, or the online one alone if `offline` is None, and its critic."""
 
     def __init__(self, problem: Problem, hidden: int, seed: int, device: str = "cpu") -> None:
-        self.actions, self.device = problem.actions, torch.device(device)
+        self.actions = problem.actions
         self.offline: OfflinePolicy | None = None
         self.normaliser = Normaliser(problem.observations.width, problem.width)
         self.network = ActorCritic(
-            problem.width, problem.observations.image_shape, hidden, self.actions.width + 1, seed
-        ).to(self.device)
+            problem.width,
+            problem.observations.image_shape,
+            hidden,
+            self.actions.width + 1,
+            seed,
+            device,
+        )
         self.returns = np.array([0.0, 0.0, 1.0])
         """How many rollouts the critic has seen, and the mean and deviation of their returns."""
 
-    def forward(self, inputs: Floats, image: Array) -> Tensor:
-        """The network's rows (2, n, width + 1), on the CPU."""
-        pixels = torch.from_numpy(image).to(self.device) if image.size else None
-        return self.network.forward(torch.from_numpy(inputs).to(self.device), pixels).cpu()
-
-    def outputs(self, inputs: Floats, image: Array) -> Floats:
-        """The same, where no gradient is wanted."""
-        with torch.inference_mode():
-            return self.forward(inputs, image).numpy()
-
     def read(self, state: State) -> Reading:
         inputs = self.normaliser(state.features)
-        rows, critic = self.outputs(inputs, state.image)
+        rows, critic = self.network.outputs(inputs, state.image)
         offline = offline_rows(self.offline, state, self.actions)
         return Reading(inputs, rows, offline, self._in_returns(critic))
 
     def values(self, state: State) -> Floats:
         """The critic alone."""
-        return self._in_returns(self.outputs(self.normaliser(state.features), state.image)[1])
+        return self._in_returns(
+            self.network.outputs(self.normaliser(state.features), state.image)[1]
+        )
 
     def _in_returns(self, critic: Floats) -> Floats:
         values: Floats = critic[:, 0] * self.returns[2] + self.returns[1]
@@ -78,7 +75,7 @@ class Policy:
 
     def distribution(self, state: State) -> Floats:
         """The online part alone. So a clone is an offline policy."""
-        return self.outputs(self.normaliser(state.features), state.image)[0, :, :-1]
+        return self.network.outputs(self.normaliser(state.features), state.image)[0, :, :-1]
 
     def actor(self, rng: np.random.Generator | None) -> Actor:
         """The policy as a function of the state. It is greedy without `rng`."""
@@ -88,6 +85,29 @@ class Policy:
             return draw(reading.rows, reading.offline, self.actions, rng)
 
         return act
+
+    def loosen(self, temperature: float, std: float) -> None:
+        """Make room to explore: divide the logits, or give every state the same deviation."""
+        weights, biases = self.network.w3.data[0], self.network.b3.data[0]
+        if self.actions.choices:
+            weights /= temperature
+            biases /= temperature
+        else:
+            weights[:, self.actions.size : -1] = 0
+            biases[:, self.actions.size : -1] = math.log(std)
+
+    def rescale_inputs(self, features: Floats) -> None:
+        """Follow the scale of these features, with no change in what the network computes.
+
+        A normaliser that simply moved would undo a clone within a few rollouts.
+        """
+        normaliser = self.normaliser
+        shift, gain = normaliser.shift.copy(), normaliser.gain.copy()
+        normaliser.observe(features)
+        moved, stretched = (normaliser.shift - shift) * gain, gain / normaliser.gain
+        weights = self.network.w1.data[:, : len(gain)]
+        self.network.b1.data += weights.new_tensor(moved[None]) @ weights
+        weights *= weights.new_tensor(stretched[:, None])
 
     def rescale_critic(self, returns: Floats) -> Floats:
         """Follow the scale of these returns with no change in any value, and standardise them.

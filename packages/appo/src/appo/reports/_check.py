@@ -99,14 +99,17 @@ def _actors(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[str, A
     from appo._settings import Settings
     from appo.learning._device import placed
     from appo.offline._actors import as_actor, resolve_offline
+    from appo.offline._evidence import gather_evidence
     from appo.offline._prior import learn_prior
 
     with placed(problem, Machine(device="cpu")) as machine:
         if task.offline is not None:
             yield "offline", as_actor(resolve_offline(task.offline), problem, rng)
             return
-        settings = Settings(method="bc-init").resolved(horizon=1, has_offline=True)
-        yield "clone", as_actor(learn_prior(problem, settings, machine)[0].clone, problem, rng)
+        settings = Settings(method="bc-init").resolved(problem)
+        evidence = gather_evidence(problem, settings, machine, rng)
+        clone = learn_prior(problem, settings, machine, evidence, rng).clone
+        yield "clone", as_actor(clone, problem, rng)
 
 
 def _play(arena: Arena, actor: Actor, seconds: float) -> Play:

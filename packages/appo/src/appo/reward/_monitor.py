@@ -52,8 +52,11 @@ class TaskMonitor:
         except twtl.TwtlError as error:
             raise AppoError(f"The environment gave a sample that can't be read: {error}") from None
         won, lost = self._attempt.update(signals, terminated, resting)
-        satisfied, violated = won.astype(np.int64), lost.astype(np.int64)
-        if self._windows is not None:
+        satisfied: Ints
+        violated: Ints
+        if self._windows is None:
+            satisfied, violated = won.astype(np.int64), lost.astype(np.int64)
+        else:
             satisfied, violated = self._slide(self._windows, signals, terminated, resting)
         self.steps += 1
         return Judgement(satisfied, violated, won | lost, won)

@@ -1,11 +1,14 @@
 """The predictor of eq. 13. What it says is only ever used for shaping."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from appo._arrays import Mask, Signals
+from appo._errors import AppoError
 from appo.environment._problem import State
+from appo.tasks._task import Task, imported
 
 
+@runtime_checkable
 class Predictor(Protocol):
     """Foresees the task's signals in n environments."""
 
@@ -32,3 +35,11 @@ class HoldLast:
 
     def reset(self, mask: Mask) -> None:
         """There is nothing to forget."""
+
+
+def own_predictor(task: Task) -> Predictor:
+    """The task's predictor, or else hold-last."""
+    predictor = HoldLast() if task.predictor is None else imported(task.predictor, "predictor")
+    if not isinstance(predictor, Predictor):
+        raise AppoError("The task's predictor must be an object with stride, predict and reset.")
+    return predictor

@@ -9,7 +9,7 @@ from appo._errors import AppoError
 from appo.environment._backends import Step
 from appo.environment._problem import Problem, State
 from appo.reward._monitor import TaskMonitor
-from appo.reward._shaping import Shaper, Shaping
+from appo.reward._shaping import Shaping
 
 
 class Episode(NamedTuple):
@@ -24,6 +24,8 @@ class Episode(NamedTuple):
     steps: int
     stage: int
     """How many stages its last attempt had met."""
+    counts: tuple[float, ...] = ()
+    """Its total of each of the task's counts."""
 
 
 class Ruling(NamedTuple):
@@ -47,10 +49,10 @@ class Referee:
 
     def __init__(self, problem: Problem, count: int, shaping: Shaping | None = None) -> None:
         self.problem = problem
-        self.monitor = TaskMonitor(problem, count, shaping and shaping.scales)
-        self.shaper = shaping and Shaper(shaping, self.monitor)
-        self._tally = np.zeros((3, count))
-        self._no_shaping = np.zeros(count)
+        self.monitor = TaskMonitor(problem, count, None if shaping is None else shaping.scales)
+        self.shaper = None if shaping is None else shaping.shaper(self.monitor)
+        self._tally = np.zeros((3 + len(problem.task.counts), count))
+        self._no_shaping: Floats = np.zeros(count)
 
     def reset(self, mask: Mask, observation: Any) -> State:
         """Start new episodes where `mask` is set, and give the state of all n."""
@@ -66,7 +68,9 @@ class Referee:
         signals = self.problem.signals(step.observation, step.info, len(step.reward))
         judgement = monitor.update(signals, step.terminated)
         state = self._state(step.observation)
-        satisfied, violated, env_return = self._tally
+        satisfied, violated, env_return = self._tally[:3]
+        if task.counts:
+            self._tally[3:] += self.problem.counts(step.info, len(step.reward))
         satisfied += judgement.satisfied
         violated += judgement.violated
         env_return += step.reward
@@ -99,7 +103,7 @@ class Referee:
         return state
 
     def _episode(self, env: int, state: State) -> Episode:
-        satisfied, violated, env_return = self._tally[:, env].tolist()
+        satisfied, violated, env_return, *counts = self._tally[:, env].tolist()
         weight = self.problem.task.env_reward
         return Episode(
             env=env,
@@ -108,6 +112,7 @@ class Referee:
             env_return=env_return,
             steps=int(self.monitor.steps[env]),
             stage=int(state.stage[env]),
+            counts=tuple(counts),
         )
 
 

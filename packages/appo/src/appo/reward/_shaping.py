@@ -7,11 +7,14 @@ import numpy as np
 
 import twtl
 from appo._arrays import Floats, Ints, Mask, Signals
+from appo._errors import AppoError
 from appo.environment._problem import Problem, State
 from appo.reward._monitor import Judgement, TaskMonitor
-from appo.reward._predictors import HoldLast, Predictor
+from appo.reward._predictors import Predictor, own_predictor
 
-POTENTIAL_WEIGHT = 0.25
+POTENTIAL_WEIGHT = 0.1
+CRASH_PENALTY = 0.02
+"""Beyond the level that is not banked. With more to lose, a lander keeps away from the ground."""
 _FADE_FROM, _FADE_TO = 0.4, 0.8
 _PRINTED_BOUND = 1e3
 
@@ -26,6 +29,9 @@ class Shaping:
     potential: Literal["mean", "printed", "none"] = "mean"
     guidance: bool = True
     predictor: Predictor | None = None
+
+    def shaper(self, monitor: TaskMonitor) -> "Shaper":
+        return Shaper(self, monitor)
 
 
 def margin_scales(problem: Problem, signals: Signals) -> Floats:
@@ -57,10 +63,15 @@ class Shaper:
     def __init__(self, shaping: Shaping, monitor: TaskMonitor) -> None:
         self.weight = 1.0
         """How much of the guidance is paid."""
+        self.gamma = shaping.gamma
+        """The learner's discount. The potential is strict only if they agree."""
         self._shaping, self._monitor = shaping, monitor
-        self._predictor = shaping.predictor or HoldLast()
+        task = monitor.problem.task
+        self._predictor = shaping.predictor or own_predictor(task)
+        self._forecast = None if task.forecast is None else task.parse(task.forecast, "forecast")
         formula, count = monitor.problem.formula, len(monitor.steps)
-        self._potential, self._level = np.zeros(count), np.zeros(count)
+        self._potential: Floats = np.zeros(count)
+        self._level = np.zeros(count)
         samples = formula.horizon + 1 if shaping.potential == "mean" else 0
         self._word = np.zeros((count, len(formula.predicates), samples), np.float32)
         self._no_future = np.empty((len(formula.predicates), count, 0))
@@ -82,25 +93,33 @@ class Shaper:
         before = self._potential
         if shaping.potential == "printed":
             self._potential = self._printed(state, signals)
-            return printed_reward(before, self._potential, shaping.gamma) * (monitor.steps > 1)
-        if shaping.potential == "mean":
+            return printed_reward(before, self._potential, self.gamma) * (monitor.steps > 1)
+        if shaping.potential == "mean" and self._forecast is not None:
+            robustness = self._foreseen(self._forecast, state, signals)
+            # In [0, 1], so that the drop to zero at a terminal state never looks like a gain.
+            self._potential = (1 + np.clip(robustness, -1, 1)) / 2 * ~terminal
+            reward = potential_reward(before, self._potential, self.gamma)
+        elif shaping.potential == "mean":
             self._potential = self._mean(state, signals) * (monitor.open & ~terminal)
-            reward = potential_reward(before, self._potential, shaping.gamma)
+            reward = potential_reward(before, self._potential, self.gamma)
         if shaping.guidance and self.weight:
-            reward = reward + self.weight * self._guidance(state, judgement, crashed, reward)
+            # A forecast runs on from one attempt to the next, so none of it is taken back.
+            paid = reward * (self._forecast is None)
+            reward = reward + self.weight * self._guidance(state, judgement, crashed, paid)
         return reward
 
     def _guidance(self, state: State, judgement: Judgement, crashed: Mask, paid: Floats) -> Floats:
-        """The change in the task's level, which is 1 after success and 0 after a crash."""
-        closed = judgement.closed
-        level = self._monitor.progress.level.copy()
+        """The change in the task's level, which success takes to 1 and a crash lowers."""
+        closed, progress = judgement.closed, self._monitor.progress
+        level = progress.level.copy()
         if closed.any():
-            level[closed & crashed] = 0
+            level = np.where(closed & crashed, progress.banked - CRASH_PENALTY, level)
             level[judgement.won] = 1
         # No action earned the level or the potential at which an attempt starts.
-        change = np.where(state.clock == 1, -paid, level - self._level)
+        first = state.clock == 1
+        change = level - np.where(first, progress.level + paid, self._level)
         self._level = level
-        return change * (self._monitor.open | closed)
+        return np.where(self._monitor.open | closed, change, 0)
 
     def _mean(self, state: State, signals: Signals) -> Floats:
         """The mean robustness of the attempt so far, completed by the predictor."""
@@ -114,10 +133,25 @@ class Shaper:
             self._predictor.stride,
             self._shaping.scales,
         )
-        return POTENTIAL_WEIGHT * formula.mean_robustness_of(self._word).astype(float)
+        return np.multiply(POTENTIAL_WEIGHT, formula.mean_robustness_of(self._word), dtype=float)
+
+    def _foreseen(self, forecast: twtl.Formula, state: State, signals: Signals) -> Floats:
+        """The robustness of the task's forecast, on a word of predicted values only."""
+        future = self._predictor.predict(state, signals) or {}
+        ahead = np.arange(forecast.horizon + 1) // self._predictor.stride
+        if missing := [name for name in forecast.signals if name not in future]:
+            raise AppoError(
+                f"The forecast reads {missing[0]!r}, which the predictor does not give."
+            )
+        word = {name: future[name].take(ahead, axis=1, mode="clip") for name in forecast.signals}
+        return np.clip(
+            np.asarray(forecast.robustness(word), float), -_PRINTED_BOUND, _PRINTED_BOUND
+        )
 
     def _printed(self, state: State, signals: Signals) -> Floats:
         """The robustness of a word that is predicted from this state alone."""
+        if self._forecast is not None:
+            return self._foreseen(self._forecast, state, signals)
         formula = self._monitor.problem.formula
         future = self._predictor.predict(state, signals) or {}
         ahead = -(-np.arange(formula.horizon + 1) // self._predictor.stride)

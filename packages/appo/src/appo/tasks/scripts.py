@@ -62,7 +62,7 @@ def cart_pole(observation: Floats, rng: Generator | None) -> Array:
 def mountain_car(observation: Floats, rng: Generator | None) -> Array:
     """It rocks the car, but brakes whenever that gets fast on the way back."""
     speed = observation[:, 1]
-    push = np.where(speed < -0.0135, 1, np.sign(_noisy(speed, 0.003, rng) + 1e-9))
+    push = np.where(speed < -0.0122, 1, np.sign(_noisy(speed, 0.003, rng) + 1e-9))
     return push + 1
 
 

@@ -34,36 +34,29 @@ STATE = np.dtype(
         ("start", np.int64),  # NEVER until the stage before it has been met
         ("end", np.int64),  # once it is met, the sample at which it is complete
         ("run", np.int64),  # for how many samples a hold's condition has been true
-        ("near", np.float64),
-        ("nearest", np.float64),
-        ("level", np.float64),
+        ("near", np.float64),  # 1 where that condition is true, and towards 0 far from it
+        ("nearest", np.float64),  # the most that `near` has been since the hold's turn came
     ]
 )
 
-KNOBS = np.array([0.5, 0.0, 0.5, 0.0, 0.0])
+NEAR, NEAREST, HELD = 0.15, 0.25, 0.6
+"""The shares of a hold's level. `NEAREST` never falls, so a detour costs little."""
+_DECAY = 2.0
 
 Table = NDArray[Any]
 
 
 @kernel
-def restart(
-    nodes: Table,
-    states: Table,
-    mask: Table,
-    clock: Table,
-    stage: Table,
-    level: Table,
-    features: Table,
-) -> None:
+def restart(nodes: Table, states: Table, mask: Table, outputs: tuple[Table, Table, Table]) -> None:
     """Put the streams in `mask` before their first sample."""
+    counters, levels, features = outputs
     for stream in range(len(mask)):
         if mask[stream]:
             state = states[stream]
-            for node in state:
-                node["run"], node["nearest"] = 0, 0
+            for i in range(len(state)):
+                state[i]["run"], state[i]["nearest"] = 0, 0
             _begin(nodes, state, len(nodes) - 1, 0)
-            clock[stream], stage[stream], level[stream] = 0, 0, 0
-            features[stream] = 0
+            counters[:, stream], levels[:, stream], features[stream] = 0, 0, 0
 
 
 @kernel
@@ -72,47 +65,49 @@ def advance(
     horizon: int,
     sample: tuple[Table, Table, Table],
     states: Table,
-    outputs: tuple[Table, Table, Table, Table],
-    knobs: Table,
+    outputs: tuple[Table, Table, Table],
 ) -> None:
-    """Read margins and truths (atoms, streams), with the margins' scales, and fill `outputs`."""
+    """Read margins and truths (atoms, streams), with the margins' scales, and fill `outputs`.
+
+    Those are the clocks and stages (2, streams), the levels and their banked parts (2, streams),
+    and the features (streams, k).
+    """
     conditions, nodes, stages = tables
     margins, truths, scales = sample
-    clock, stage, level, features = outputs
-    near, true = np.empty(len(conditions)), np.empty(len(conditions), np.bool_)
+    counters, levels, features = outputs
+    gap, true = np.empty(len(conditions)), np.empty(len(conditions), np.bool_)
+    scratch = np.empty(len(nodes))
     for stream in range(len(states)):
-        state, now = states[stream], clock[stream]
+        state, now = states[stream], counters[0, stream]
+        # A condition's gap is the distance to where it is true, with margins as coordinates.
         for i in range(len(conditions)):
             kind, left, right = conditions[i, 0], conditions[i, 1], conditions[i, 2]
             if kind == ATOM:
                 true[i] = truths[left, stream] == right
-                gap = abs(margins[left, stream]) / scales[left]
-                near[i] = (
-                    1
-                    if true[i]
-                    else (
-                        1 / (1 + knobs[3] * gap + gap)
-                        if knobs[4] == 0
-                        else np.exp(-(1 + knobs[3]) * gap)
-                    )
-                )
+                gap[i] = 0 if true[i] else abs(margins[left, stream]) / scales[left]
             elif kind == CONSTANT:
-                true[i], near[i] = right, right
+                true[i], gap[i] = right, 0 if right else np.inf
             elif kind == ALL:
-                true[i], near[i] = true[left] and true[right], near[left] * near[right]
+                true[i], gap[i] = (
+                    true[left] and true[right],
+                    np.sqrt(gap[left] ** 2 + gap[right] ** 2),
+                )
             else:
-                true[i], near[i] = true[left] or true[right], max(near[left], near[right])
+                true[i], gap[i] = true[left] or true[right], min(gap[left], gap[right])
         for i in range(len(nodes)):
             if nodes[i]["kind"] == HOLD:
                 own, condition = state[i], nodes[i]["condition"]
                 own["run"] = own["run"] + 1 if true[condition] else 0
-                own["near"] = near[condition]
-        _follow(nodes, state, now, knobs)
-        clock[stream], level[stream] = now + 1, state[-1]["level"]
+                own["near"] = np.exp(-_DECAY * gap[condition])
+                if own["start"] < NEVER:
+                    own["nearest"] = max(own["nearest"], own["near"])
+        _follow(nodes, state, now)
         met = 0
         while met < len(stages) and state[stages[met]]["status"] == MET:
             met += 1
-        stage[stream] = met
+        counters[0, stream], counters[1, stream] = now + 1, met
+        levels[0, stream] = _level(nodes, state, now, 1.0, scratch)
+        levels[1, stream] = min(_level(nodes, state, now, 0.0, scratch), levels[0, stream])
         _describe(nodes, state, now, horizon, features[stream])
 
 
@@ -126,8 +121,8 @@ def _begin(nodes: Table, state: Table, top: int, start: int) -> None:
 
 
 @kernel
-def _follow(nodes: Table, state: Table, now: int, knobs: Table) -> None:
-    """Bring every node up to the sample `now`, parts first."""
+def _follow(nodes: Table, state: Table, now: int) -> None:
+    """Bring every node's status up to the sample `now`, parts first."""
     i = 0
     while i < len(nodes):
         node, own = nodes[i], state[i]
@@ -136,10 +131,12 @@ def _follow(nodes: Table, state: Table, now: int, knobs: Table) -> None:
         elif own["status"] != OPEN:
             pass
         elif node["kind"] == HOLD:
-            _hold(node, own, now, knobs)
+            if own["run"] < now + 1 - own["start"]:
+                own["status"] = FAILED
+            elif now - own["start"] >= node["length"]:
+                own["status"], own["end"] = MET, now
         elif node["kind"] == NOT:
-            own["status"], own["level"] = -state[i - 1]["status"], 1 - state[i - 1]["level"]
-            own["end"] = own["start"] + node["length"]
+            own["status"], own["end"] = -state[i - 1]["status"], own["start"] + node["length"]
         elif state[i - 1]["status"] == FAILED:
             # The window tries again, and the new attempt may reach back over its first hold.
             start, leader = now, nodes[i - 1]["leader"]
@@ -150,28 +147,12 @@ def _follow(nodes: Table, state: Table, now: int, knobs: Table) -> None:
             continue
         else:
             _window(node, own, state[i - 1], now)
-        if own["status"] == MET:
-            own["level"] = 1
         i += 1
-
-
-@kernel
-def _hold(node: Any, own: Any, now: int, knobs: Table) -> None:
-    held = max(now + 1 - own["start"], 0)
-    if own["start"] < NEVER:
-        own["nearest"] = max(own["nearest"], own["near"])
-    share = held / (node["length"] + 1)
-    own["level"] = knobs[0] * own["near"] + knobs[1] * own["nearest"] + knobs[2] * share
-    if own["run"] < held:
-        own["status"], own["level"] = FAILED, 0
-    elif held > node["length"]:
-        own["status"], own["end"] = MET, now
 
 
 @kernel
 def _window(node: Any, own: Any, body: Any, now: int) -> None:
     deadline = own["start"] + node["length"]
-    own["level"] = body["level"]
     if body["status"] == MET and body["end"] <= deadline:
         own["status"], own["end"] = MET, body["end"] if node["early"] else deadline
     elif own["start"] <= now and (now >= deadline or body["start"] + node["least"] > deadline):
@@ -180,26 +161,49 @@ def _window(node: Any, own: Any, body: Any, now: int) -> None:
 
 @kernel
 def _join(nodes: Table, state: Table, i: int) -> None:
-    before = nodes[i - 1]["first"] - 1
-    own, left, right, kind = state[i], state[before], state[i - 1], nodes[i]["kind"]
-    share = nodes[before]["weight"] / nodes[i]["weight"]
+    own, left, right = state[i], state[nodes[i - 1]["first"] - 1], state[i - 1]
+    kind = nodes[i]["kind"]
     if kind == OR:
-        better = (
-            left if (left["status"], left["level"]) > (right["status"], right["level"]) else right
-        )
-        own["status"], own["level"], own["end"] = better["status"], better["level"], better["end"]
-        if left["status"] == right["status"]:
-            own["end"] = min(left["end"], right["end"])
+        first = (left["status"], -left["end"]) > (right["status"], -right["end"])
+        better = left if first else right
+        own["status"], own["end"] = better["status"], better["end"]
     elif kind == AND or left["status"] == MET:
         if kind == THEN and right["start"] != left["end"] + 1:
             _begin(nodes, state, i - 1, left["end"] + 1)
-        own["status"], own["end"] = (
-            min(left["status"], right["status"]),
-            max(left["end"], right["end"]),
-        )
-        own["level"] = share * left["level"] + (1 - share) * right["level"]
+        own["status"] = min(left["status"], right["status"])
+        own["end"] = max(left["end"], right["end"])
     else:
-        own["status"], own["level"] = left["status"], share * left["level"]
+        own["status"] = left["status"]
+
+
+@kernel
+def _level(nodes: Table, state: Table, now: int, present: float, level: Table) -> float:
+    """The task's level. With `present` at 0, only what stays whatever happens next."""
+    for i in range(len(nodes)):
+        node, own, kind = nodes[i], state[i], nodes[i]["kind"]
+        if own["status"] == MET:
+            level[i] = 1
+        elif kind == HOLD:
+            held = max(now + 1 - own["start"], 0) / (node["length"] + 1)
+            level[i] = NEAREST * own["nearest"] + present * (NEAR * own["near"] + HELD * held)
+            level[i] *= own["status"] == OPEN
+        elif kind == WINDOW:
+            level[i] = level[i - 1]
+        elif kind == NOT:
+            level[i] = 1 - level[i - 1]
+        else:
+            left, right = nodes[i - 1]["first"] - 1, i - 1
+            if kind == OR:
+                first = (state[left]["status"], level[left]) > (
+                    state[right]["status"],
+                    level[right],
+                )
+                level[i] = level[left if first else right]
+            else:
+                share = nodes[left]["weight"] / node["weight"]
+                due = kind == AND or state[left]["status"] == MET
+                level[i] = share * level[left] + (1 - share) * level[right] * due
+    return float(level[-1])
 
 
 @kernel

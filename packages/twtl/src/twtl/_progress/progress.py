@@ -1,7 +1,5 @@
 """What a learner needs to see of a task."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +7,7 @@ from twtl._errors import TwtlError
 from twtl._formula import Formula
 from twtl._progress import kernels
 from twtl._progress.outline import Outline
+from twtl._trace import Array, Trace
 
 
 class Progress:
@@ -24,7 +23,7 @@ class Progress:
     """
 
     def __init__(self, formula: Formula, streams: int = 1, scales: ArrayLike | None = None) -> None:
-        """`scales` gives a typical margin for each of `formula.predicates`. Only `level` uses it."""
+        """`scales` is a typical margin for each of `formula.predicates`. Only `level` uses it."""
         self._formula, atoms = formula, len(formula.atoms)
         self._scales = np.array(np.ones(atoms) if scales is None else scales, np.float64)
         if self._scales.shape != (atoms,) or not np.all(self._scales > 0):
@@ -37,25 +36,40 @@ class Progress:
         """The parts of the task's main sequence, or the whole task if it has none."""
         self.features = np.zeros((streams, len(self.feature_names)), np.float32)
         """Numbers from 0 to 1, of shape (streams, len(feature_names))."""
-        self.clock = np.zeros(streams, np.int64)
-        """How many samples each stream has seen."""
-        self.stage = np.zeros(streams, np.int64)
-        """How many stages it has met."""
-        self.level = np.zeros(streams)
-        """From 0 to 1. It rises as a condition comes near, as a hold lasts, and with each stage."""
+        self._counters, self._levels = np.zeros((2, streams), np.int64), np.zeros((2, streams))
         self.margins = np.zeros((atoms, streams))
         """The predicates' margins at the last sample."""
-        self._outputs = (self.clock, self.stage, self.level, self.features)
+        self._outputs = (self._counters, self._levels, self.features)
         self.reset()
+
+    @property
+    def clock(self) -> Array:
+        """How many samples each stream has seen."""
+        return self._counters[0, :]
+
+    @property
+    def stage(self) -> Array:
+        """How many stages each stream has met."""
+        return self._counters[1, :]
+
+    @property
+    def level(self) -> Array:
+        """From 0 to 1. It rises as a condition comes near, as a hold lasts, and with each stage."""
+        return self._levels[0, :]
+
+    @property
+    def banked(self) -> Array:
+        """The part of the level that comes from stages met and from nearest approaches."""
+        return self._levels[1, :]
 
     def reset(self, mask: ArrayLike | None = None) -> None:
         """Start these streams again, or all of them."""
         chosen = np.array(np.ones(len(self.clock)) if mask is None else mask, bool)
         if chosen.shape != self.clock.shape:
             raise TwtlError(f"the mask has shape {chosen.shape}, for {len(self.clock)} streams")
-        kernels.restart(self._tables[1], self._states, chosen, *self._outputs)
+        kernels.restart(self._tables[1], self._states, chosen, self._outputs)
 
-    def update(self, sample: Any) -> None:
+    def update(self, sample: Trace) -> None:
         """Read the next sample: a mapping from each signal's name to an array of `streams`."""
         margins, truths = self._formula.atom_values(sample)
         if len(margins) and margins.shape != self.margins.shape:
@@ -65,4 +79,4 @@ class Progress:
         self.margins[:] = margins.reshape(self.margins.shape)
         read = (self.margins, truths.reshape(self.margins.shape), self._scales)
         horizon = self._formula.horizon
-        kernels.advance(self._tables, horizon, read, self._states, self._outputs, kernels.KNOBS)
+        kernels.advance(self._tables, horizon, read, self._states, self._outputs)
