@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -35,7 +36,7 @@ def rows_of(folder):
     names, *rows = csv.reader(text.splitlines() or [""])
     assert all(len(row) == len(names) for row in rows), "a torn row"
     steps = [int(row[0]) for row in rows]
-    assert all(b - a == ROWS for a, b in zip(steps, steps[1:-1], strict=False)), steps
+    assert all(b - a == ROWS for a, b in pairwise(steps[:-1])), steps
     return rows
 
 

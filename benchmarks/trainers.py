@@ -1,9 +1,9 @@
 """Time appo beside Stable-Baselines3 and SBX, with equal networks, batches and epochs.
 
-    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--seconds 3]
+    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--seconds 2]
 
-Each figure comes from a process of its own, pinned to its cores. It is steps a second of wall
-time over whole iterations (a rollout and its update), after two of warm-up. Start-up is the time
+Each library runs in a process of its own, pinned to its cores. A figure is steps a second of wall
+time in the median iteration (a rollout and its update), after two of warm-up. Start-up is the time
 from the first import to the end of the first iteration, so it holds any compilation.
 
 appo trains on the built-in task, so it also pays for the task's monitor, and writes progress.csv
@@ -19,14 +19,23 @@ import tempfile
 import time
 import warnings
 from contextlib import suppress
+from itertools import pairwise, product
+from statistics import median
 
 ENVS, ROLLOUT, MINIBATCH, EPOCHS, HIDDEN = 32, 64, 256, 4, 64
 TASKS = {
     "lunar-lander": "LunarLander-v3",
     "pendulum": "Pendulum-v1",
     "inverted-pendulum": "InvertedPendulum-v5",
+    "reacher": "Reacher-v5",
 }
 WARM_UP = 2
+METHODS = {
+    "PPO": {"method": "ppo"},
+    "appo": {"method": "appo"},
+    "appo with potential": {"method": "appo", "potential": "mean"},
+}
+PEERS = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
 class EnoughError(Exception):
@@ -36,17 +45,16 @@ class EnoughError(Exception):
 class Stopwatch:
     """Is told of the end of each iteration, and stops the training when its time is up."""
 
-    def __init__(self, seconds, clock):
-        self.seconds, self.clock, self.times = seconds, clock, [clock()]
+    def __init__(self, seconds):
+        self.seconds, self.times = seconds, [time.perf_counter()]
 
     def lap(self):
-        self.times.append(self.clock())
+        self.times.append(time.perf_counter())
         if len(self.times) > WARM_UP + 1 and self.times[-1] - self.times[WARM_UP] > self.seconds:
             raise EnoughError
 
     def figures(self):
-        timed = self.times[WARM_UP:]
-        rate = ENVS * ROLLOUT * (len(timed) - 1) / (timed[-1] - timed[0])
+        rate = ENVS * ROLLOUT / median(b - a for a, b in pairwise(self.times[WARM_UP:]))
         return {"rate": rate, "start": self.times[1] - self.times[0]}
 
 
@@ -57,7 +65,6 @@ def train_appo(method, task, backend, cores, watch):
         appo.train(
             task,
             out=folder,
-            method=method,
             predictor="hold-last",
             steps=10**7,
             envs=ENVS,
@@ -68,6 +75,7 @@ def train_appo(method, task, backend, cores, watch):
             machine=appo.Machine(backend=backend, device="cpu", threads=cores),
             quiet=True,
             callback=lambda row: watch.lap(),
+            **METHODS[method],
         )
 
 
@@ -88,7 +96,7 @@ def train_peer(library, task, backend, cores, watch):
     torch.set_num_threads(1)
     name = TASKS[task]
     envs = pool_for_peers(name, cores) if backend == "envpool" else make_vec_env(name, ENVS, seed=0)
-    __import__(library).PPO(
+    __import__(PEERS[library]).PPO(
         "MlpPolicy",
         envs,
         n_steps=ROLLOUT,
@@ -130,51 +138,46 @@ def pool_for_peers(name, cores):
     return Pool()
 
 
-def measure(trainer, task, backend, cores, seconds, clock):
+def measure(trainers, tasks, cores, seconds):
     """In the child process."""
     warnings.simplefilter("ignore")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    watch = Stopwatch(seconds, getattr(time, clock))
-    with suppress(EnoughError):
-        train = train_appo if trainer in ("ppo", "appo") else train_peer
-        train(trainer, task, backend, cores, watch)
-    print(json.dumps(watch.figures()))
+    results = []
+    for task, backend, trainer in product(tasks, ("gymnasium", "envpool"), trainers):
+        watch = Stopwatch(seconds)
+        with suppress(EnoughError):
+            (train_peer if trainer in PEERS else train_appo)(trainer, task, backend, cores, watch)
+        results.append([task, backend, trainer, watch.figures()])
+    print(json.dumps(results))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=list(TASKS))
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS)[:3], choices=list(TASKS))
     parser.add_argument("--cores", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=3.0)
-    parser.add_argument("--clock", default="perf_counter", choices=["perf_counter", "process_time"])
+    parser.add_argument("--seconds", type=float, default=2.0)
     options = parser.parse_args()
 
-    names = ("appo, plain PPO", "appo, in full", "Stable-Baselines3", "SBX")
-    print(f"| Task | Cores | Back ends | {' | '.join(names)} | PPO/SB3 | PPO/SBX | Full/PPO |")
-    print("| --- " * 10 + "|")
-    starts = {name: [] for name in names}
-    for task in options.tasks:
-        for cores in options.cores:
-            rates = {}
-            for backend in ("envpool", "gymnasium"):
-                for name, trainer in zip(
-                    names, ("ppo", "appo", "stable_baselines3", "sbx"), strict=True
-                ):
-                    call = json.dumps(
-                        [trainer, task, backend, cores, options.seconds, options.clock]
-                    )
-                    child = [sys.executable, __file__, "--child", call]
-                    figures = json.loads(subprocess.check_output(child, text=True).splitlines()[-1])
-                    rates.setdefault(backend, []).append(figures["rate"])
-                    starts[name].append(figures["start"])
-            rows = {"defaults": rates["envpool"][:2] + rates["gymnasium"][2:]} | rates
-            for label, (ppo, full, sb3, sbx) in rows.items():
-                cells = [f"{rate:,.0f}" for rate in (ppo, full, sb3, sbx)]
-                cells += [f"{ppo / sb3:.1f}", f"{ppo / sbx:.1f}", f"{full / ppo:.0%}"]
-                print(f"| {task} | {cores} | {label} | {' | '.join(cells)} |", flush=True)
-    print("\nStart-up, in seconds:")
-    for name, seconds in starts.items():
-        print(f"  {name}: {min(seconds):.1f} to {max(seconds):.1f}")
+    names = [*METHODS, *PEERS]
+    print(f"| Task | Cores | Back end | {' | '.join(names)} | PPO/SB3 | PPO/SBX | Potential/PPO |")
+    print("| --- " * 11 + "|")
+    starts = []
+    for cores in options.cores:
+        rates = {}
+        for trainers in (list(METHODS), ["SB3"], ["SBX"]):
+            call = json.dumps([trainers, options.tasks, cores, options.seconds])
+            output = subprocess.check_output([sys.executable, __file__, "--child", call], text=True)
+            results = json.loads(output.splitlines()[-1])
+            rates |= {tuple(key): figures["rate"] for *key, figures in results}
+            starts.append(f"{trainers[0]} on {cores}: {results[0][-1]['start']:.1f} s")
+        for task, label in product(options.tasks, ("default", "envpool", "gymnasium")):
+            default = {name: "gymnasium" if name in PEERS else "envpool" for name in names}
+            row = [rates[task, default[n] if label == "default" else label, n] for n in names]
+            ppo, _, full, sb3, sbx = row
+            cells = [f"{rate:,.0f}" for rate in row]
+            cells += [f"{ppo / sb3:.1f}", f"{ppo / sbx:.1f}", f"{full / ppo:.0%}"]
+            print(f"| {task} | {cores} | {label} | {' | '.join(cells)} |", flush=True)
+    print(f"\nStart-up on {options.tasks[0]}, by cores: {', '.join(starts)}.")
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ('["cos", "sin", "speed"]', '"cos"', "'observation' has the wrong kind of value"),
         ("[0,199]", "[0,200]", "can't settle within an episode"),
         ("[0,199]", "[0,49]", "50"),
+        (FIRST, FIRST.replace("= ", "=\xa0"), r"env =\xa0"),
         (FIRST, "", "'env' is missing"),
         (FIRST, "env = Pendulum-v1", "not valid TOML"),
         (FIRST, f"{FIRST}\nmode = 'often'", "'mode' has the wrong kind of value"),

@@ -33,7 +33,7 @@ def no_plots(monkeypatch):
 
 
 def to_the_right(observations, rng):
-    return [1, 0] + rng.normal(0, 0.5, (len(observations), 2))
+    return rng.normal([1, 0], 0.5, (len(observations), 2))
 
 
 def field(**keys):

@@ -16,7 +16,7 @@ class Machine:
     backend: Literal["auto", "gymnasium", "envpool"] = "auto"
     """What steps the environments. By default envpool, where it has the same environment."""
     device: str = "auto"
-    """Where the image encoder runs, by default a GPU if there is one. The rest is on the CPU."""
+    """Where the image encoder runs, by default a GPU if that is faster. The rest is on the CPU."""
     threads: int | None = None
     """The most cores that one process uses. By default all of them."""
     collectors: int | None = None

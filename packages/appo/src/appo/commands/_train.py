@@ -51,6 +51,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             **given(options.settings, arguments),
         )
     summary = run.summary
+    if summary.get("offline_dropped"):
+        print("The offline policy did no better than random actions, so it was not used.")
+    if "clone_error" in summary:
+        rate = summary.get("clone_success_rate")
+        success = "" if rate is None else f", and a success rate of {rate:.0%}"
+        print(f"The clone had a held-out error of {summary['clone_error']:.3f}{success}.")
     print(
         f"Success rate {summary['success_rate']:.1%} over {summary['episodes']} fresh episodes, "
         f"after {summary['steps']:,} steps and {summary['seconds']:.0f} s. See {run.folder}."

@@ -193,7 +193,8 @@ def backend_name(task: Task, machine: Machine) -> str:
     if machine.backend == "envpool":
         raise AppoError(
             "envpool can't run this task. It must be installed, the task must have no "
-            f"env_options, info, counts or signals, and its env must be one of {', '.join(ENVPOOL_TWINS)}."
+            "env_options, info, counts or signals, and its env must be one of "
+            f"{', '.join(ENVPOOL_TWINS)}."
         )
     return "gymnasium"
 

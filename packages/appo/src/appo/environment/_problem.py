@@ -13,7 +13,7 @@ import twtl
 from appo._arrays import Array, Floats, Ints, Signals
 from appo._errors import AppoError, raised, suggest
 from appo.environment._backends import GymnasiumBackend, episode_limit, make_env
-from appo.environment._spaces import Actions, Observations
+from appo.environment._spaces import Actions, Observations, Part
 from appo.tasks._task import Task, imported
 
 MOST_SLIDING_HORIZON = 10_000
@@ -112,10 +112,10 @@ class Problem:
 
     def signals(self, observation: Any, info: dict[str, Any], count: int) -> Signals:
         """The task's signals for a batch of `count` steps, each of shape (count,)."""
-        found = {}
-        if self.task.observation:
-            columns = self.observations.columns(observation)
-            found = dict(zip(self.task.observation, columns, strict=True))
+        found = {
+            name: part.of(observation).reshape(count, -1)[:, column]
+            for name, (part, column) in self._observed_signals.items()
+        }
         for name in self.task.info:
             found[name] = _entry(info, name, count)
         if self.task.signals is not None:
@@ -124,7 +124,7 @@ class Problem:
         try:
             return {name: found[name] for name in self.signal_names}
         except KeyError as error:
-            raise self._unknown(error.args[0], list(found)) from None
+            raise self._unknown(error.args[0], [*self.task.observation, *found]) from None
 
     def counts(self, info: dict[str, Any], count: int) -> list[Array]:
         """What each of the task's counts gains in a batch of `count` steps."""
@@ -147,6 +147,11 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         """What is cached is compiled for this process."""
         return {key.name: getattr(self, key.name) for key in fields(self)}
+
+    @cached_property
+    def _observed_signals(self) -> dict[str, tuple[Part, int]]:
+        places = zip(self.task.observation, self.observations.places, strict=False)
+        return {name: place for name, place in places if name in self.signal_names}
 
     @cached_property
     def _signal_function(self) -> Any:

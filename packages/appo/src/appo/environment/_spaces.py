@@ -1,5 +1,6 @@
 """Observations and actions, between an environment's own form and the networks' arrays."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -28,7 +29,7 @@ class Part:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     def of(self, observation: Any) -> Array:
         """This part of a batch of observations."""
@@ -95,10 +96,10 @@ class Observations:
                 )
         return self.assemble([array[None] for array in arrays])
 
-    def columns(self, observation: Any) -> list[Array]:
-        """The numbers of a batch of n observations, each of shape (n,)."""
-        blocks = (part.of(observation).reshape(-1, part.size) for part in self.parts)
-        return [column for block in blocks for column in block.T]
+    @cached_property
+    def places(self) -> list[tuple[Part, int]]:
+        """The part and the column of each number of the flattened observation."""
+        return [(part, column) for part in self.parts for column in range(part.size)]
 
     def inputs(self, observation: Any) -> list[Array]:
         """Blocks of shape (n, k), of `width` columns in all."""
@@ -108,6 +109,7 @@ class Observations:
             values = values.reshape(len(values), -1)
             if not part.choices:
                 blocks.append(values)
+                continue
             for column, (count, start) in enumerate(zip(part.choices, part.start, strict=True)):
                 blocks.append(values[:, column, None] == np.arange(start, start + count))
         return blocks
@@ -222,8 +224,8 @@ class Actions:
         return np.array(self.choices, np.int64)
 
     @cached_property
-    def _numbers(self) -> Floats:
-        return np.array([self.offset, self.scale, self.low, self.high])
+    def _numbers(self) -> list[Floats]:
+        return list(np.array([self.offset, self.scale, self.low, self.high]))
 
     def to_env(self, rows: Floats) -> Array:
         """Rows of shape (n, size) as a batch of the environment's actions."""

@@ -1,5 +1,6 @@
 """The device and the threads that a run's networks get."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +12,8 @@ from appo._errors import AppoError
 from appo._machine import Machine
 from appo.environment._problem import Problem
 
+_PIXELS_A_THREAD = 256
+"""With fewer bytes of image than this for each thread, the CPU was faster than an H100."""
 _WIDE = 256
 """From this many hidden units, the dense layers gain from threads."""
 
@@ -19,15 +22,16 @@ _WIDE = 256
 def placed(problem: Problem, machine: Machine, hidden: int = 0) -> Iterator[Machine]:
     """Choose the device, and allow the threads that pay off until the block ends."""
     images, wide = problem.observations.shown, hidden >= _WIDE
-    device = machine.device
+    device, threads = machine.device, machine.threads or torch.get_num_threads()
     if device == "auto":
-        device = "cuda" if images and torch.cuda.is_available() else "cpu"
+        large = math.prod(problem.observations.image_shape) >= _PIXELS_A_THREAD * threads
+        device = "cuda" if large and torch.cuda.is_available() else "cpu"
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise AppoError(f"The device {device!r} can't be used: {error}") from None
     before = torch.get_num_threads()
-    torch.set_num_threads((machine.threads or before) if images else 1)
+    torch.set_num_threads(threads if images else 1)
     try:
         with threadpool_limits(machine.threads if wide and not images else 1, "blas"):
             yield replace(machine, device=device)

@@ -58,7 +58,7 @@ class ActorCritic(nn.Module):
         """
         layers, codes = self._layers(), None
         if self.encoder is not None:
-            codes = self._encode(torch.tensor(image))
+            codes = self._encode(torch.from_numpy(image))
             inputs = np.concatenate([inputs, codes.detach().numpy()], axis=1)
         values = _dense.forward(layers, inputs, _dense.add_and_tanh)
 

@@ -1,5 +1,6 @@
 """Finding and reading task files."""
 
+import re
 import sys
 import tomllib
 import warnings
@@ -49,10 +50,18 @@ def load_task(task: str | Path | Task) -> Task:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         loaded = task_from({"name": path.stem} | table)
     except (UnicodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise AppoError(f"{path} is not valid TOML in UTF-8: {error}") from None
+        raise AppoError(f"{path} is not valid TOML in UTF-8: {error}{_line(path, error)}") from None
     except AppoError as error:
         raise AppoError(f"{path}: {error}") from None
     return loaded if path in known.values() else _beside(loaded, path.resolve().parent)
+
+
+def _line(path: Path, error: Exception) -> str:
+    """The line that an error names, with what only looks like a space or a quote spelt out."""
+    if not (place := re.search(r"at line (\d+)", str(error))):
+        return "."
+    line = path.read_text(encoding="utf-8-sig").split("\n")[int(place[1]) - 1]
+    return f". The line is {line[:200]!a}."
 
 
 def task_from(table: Mapping[str, Any]) -> Task:
