@@ -49,12 +49,12 @@ def plot(results):
     return figure
 
 
-def main(games: Path, out: Path, /, epochs: int = 6, seed: int = 0):
+def main(games: Path, out: Path, /, epochs: int = 6, seed: int = 0, device: str = "cpu"):
     """Train on GAMES, which `soccer record` or `soccer import` made."""
     played, results = soccer.read_games(games), {}
     for view, name in VIEWS.items():
         if not (path := out / f"{view}-{epochs}-{seed}.safetensors").exists():
-            soccer.fit(played, view, epochs=epochs, seed=seed).save(path)
+            soccer.fit(played, view, epochs=epochs, seed=seed, device=device).save(path)
         results[name] = soccer.score(soccer.load_model(path), played)
     (out / "table.md").write_text(table(results))
     plot(results).savefig(out / "scores.png", dpi=90)

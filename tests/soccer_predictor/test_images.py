@@ -22,7 +22,11 @@ def reference(frames, fade):
             for place in places[~np.isnan(places[:, 0])]:
                 now[channel, *pixel(place)] += 255
         dot = {0: (0, 0), 2: (-3, -3), 5: (0, 3), 7: (3, 0)}[frames.heading[t]]
-        for offset in [(0, 1), (0, -1), (1, 0), (-1, 0), dot]:
+        cross = [(0, 1), (0, -1), (1, 0), (-1, 0)]
+        if frames.team[t] == 0 and not np.isnan(frames.ball[t, 0]):
+            for offset in cross:
+                now[1, *(pixel(frames.ball[t]) + offset)] += 60
+        for offset in [*cross, dot]:
             now[0, *(pixel(frames.active[t]) + offset)] += 128
         image = np.minimum(now[:, 3:-3, 3:-3] + np.floor(fade * image), 255)
         images.append(image)
@@ -37,7 +41,7 @@ def crowd(frames):
     places[:, 1], places[:, 2], places[10:20, 20:] = places[:, 0], (3, 3), np.nan
     places = places.astype(np.float32)
     return replace(
-        frames("." * 40),
+        frames("aaaaaa..x." * 4),
         players=places[:, :22].reshape(40, 2, 11, 2),
         ball=places[:, 22],
         active=places[:, 3],
@@ -48,6 +52,13 @@ def crowd(frames):
 @pytest.mark.parametrize("fade", [0, 0.5, 0.75, 255 / 256])
 def test_images_saturate_and_fade_as_the_reference_does(crowd, fade):
     np.testing.assert_array_equal(draw(crowd, fade), reference(crowd, fade))
+
+
+def test_the_ball_is_the_brightest_green_as_the_cnn_assumes(frames):
+    ball = np.random.default_rng(0).normal(0, 0.3, (300, 2)).cumsum(axis=0)
+    game = frames("a" * 300, ball)
+    now, green = draw(game, 0)[:, 1], draw(game)[:, 1]
+    np.testing.assert_array_equal(green == 255, now == 255)
 
 
 def test_each_game_of_a_batch_has_its_own_trail_until_it_is_reset(crowd):

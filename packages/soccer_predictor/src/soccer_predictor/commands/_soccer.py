@@ -124,8 +124,9 @@ def fit(
     folder: Positional[Path],
     model: Positional[Path],
     view: Literal["trail", "frame", "coordinates"] = "trail",
-    epochs: int | None = None,
+    epochs: int = 6,
     seed: int = 0,
+    device: str = "cpu",
 ) -> None:
     """Train a predictor on a folder of games, and score it on those that were held out.
 
@@ -133,12 +134,13 @@ def fit(
         folder: Recorded or imported games.
         model: A new file for the model.
         view: What it sees. The last two are the baselines.
-        epochs: Passes over the games, by default 6.
+        epochs: Passes over the games.
         seed: The seed of the split and of the training.
+        device: Where to train, such as cuda.
     """
     check_new(model)
     games = soccer.read_games(folder)
-    fitted = soccer.fit(games, view, seed=seed, **({} if epochs is None else {"epochs": epochs}))
+    fitted = soccer.fit(games, view, seed=seed, epochs=epochs, device=device)
     fitted.save(model)
     print(soccer.score(fitted, games))
 

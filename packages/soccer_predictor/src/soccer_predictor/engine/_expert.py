@@ -31,7 +31,7 @@ def _best_pass(frames: Frames) -> Floats:
     # An opponent covers a stride, and a metre more for every four that the ball rolls.
     room = np.fmin.reduce(gaps / (1.5 + along * lengths / 4), axis=1, initial=_AMPLE_ROOM)
     best = np.nan_to_num(_METRES_FOR_ROOM * room - lengths[:, 0], nan=-np.inf).argmax(axis=1)
-    return np.nan_to_num(mates[np.arange(len(best)), best])
+    return np.asarray(np.nan_to_num(mates[np.arange(len(best)), best]))
 
 
 def _towards(offsets: Floats) -> Ints:

@@ -73,8 +73,8 @@ def _play(
         random = rng.integers(ACTIONS, size=count)
         actions = np.where(rng.random(count) < slips, random, expert(frames))
         after, terminated, truncated = engine.step(actions)
+        bar.update(min(len(playing), max(steps, 0)))
         steps -= len(playing)
-        bar.update(min(len(playing), bar.total - bar.n))
         ended = terminated | truncated
         for env in list(playing):
             playing[env].append(frames[env : env + 1])

@@ -15,6 +15,8 @@ RED, GREEN, BLUE = range(3)
 FADE = 0.75
 """Epsilon of eq. 33."""
 FULL, MARK = 255, 128
+HALO = 60
+"""Around a ball that is ours. At `FADE` it never adds up to `FULL`, so the ball stays brightest."""
 
 
 class Trail:
@@ -33,8 +35,11 @@ class Trail:
         """Images (n, 3, 72, 96) of the next frames. `games` says whose each frame is."""
         games = np.arange(len(frames)) if games is None else games
         out = np.empty((len(frames), *SHAPE), np.uint8)
-        places = (np.asarray(a, np.float32) for a in (frames.players, frames.ball, frames.active))
-        _draw(self._images, games, self._fade, *places, DIRECTIONS[frames.heading], out)
+        places = (frames.players, frames.ball, frames.active)
+        # One type and one layout, so that the kernel is compiled once.
+        players, ball, active = (np.ascontiguousarray(a, np.float32) for a in places)
+        marks = np.column_stack([DIRECTIONS[frames.heading], frames.team == US])
+        _draw(self._images, games, self._fade, players, ball, active, marks, out)
         return out
 
 
@@ -51,9 +56,10 @@ def _draw(
     players: Floats,
     ball: Floats,
     active: Floats,
-    heading: Ints,
+    marks: Ints,
     out: Pixels,
 ) -> None:
+    """A row of `marks` is the active player's direction, and whether the ball is ours."""
     for row in range(len(games)):
         image = images[games[row]]
         flat = image.reshape(-1)
@@ -66,7 +72,8 @@ def _draw(
         # The active player is a cross, with a dot in the direction in which he is sent.
         for right, down in ((-1, 0), (1, 0), (0, -1), (0, 1)):
             _add(image[RED], active[row], right, down, MARK)
-        _add(image[RED], active[row], 3 * heading[row, 0], 3 * heading[row, 1], MARK)
+            _add(image[GREEN], ball[row], right, down, HALO * marks[row, 2])
+        _add(image[RED], active[row], 3 * marks[row, 0], 3 * marks[row, 1], MARK)
         copy = out[row].reshape(-1)
         for i in range(len(flat)):
             copy[i] = flat[i]

@@ -54,7 +54,7 @@ class Model:
         if self.view != "coordinates" and seen.shape[1:] != SHAPE:
             raise SoccerError(f"The model reads images of shape {SHAPE}, not {seen.shape[1:]}.")
         with torch.inference_mode():
-            batches = torch.from_numpy(np.ascontiguousarray(seen)).split(_BATCH)
+            batches = torch.split(torch.from_numpy(np.ascontiguousarray(seen)), _BATCH)
             logits = torch.cat([self.network(batch) for batch in batches]).numpy()
         passes, actions = np.split(logits, [DEADLINE + 1], axis=1)
         return Forecast(expit(passes * self.calibration[0] + self.calibration[1]), actions)

@@ -31,6 +31,7 @@ def fit(
     *,
     epochs: int = EPOCHS,
     seed: int = 0,
+    device: str = "cpu",
     quiet: bool = False,
 ) -> Model:
     """Train on 70% of the games and calibrate on 15%. The rest are left for `score`."""
@@ -43,11 +44,16 @@ def fit(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = Model.untrained(view)
+    try:
+        model.network.to(device)
+    except (RuntimeError, AssertionError) as error:
+        raise SoccerError(f"The device {device!r} can't be used: {error}") from None
     optimiser = torch.optim.AdamW(model.network.parameters(), weight_decay=_DECAY, fused=True)
     rng, total, done = np.random.default_rng(seed), epochs * len(passes), 0
     with tqdm(desc=f"Training on the {view}", total=total, unit="frame", disable=quiet) as bar:
         for _ in range(epochs):
-            for seen, passing, actions in _minibatches(training, view, rng):
+            for minibatch in _minibatches(training, view, rng):
+                seen, passing, actions = (column.to(device) for column in minibatch)
                 done += len(seen)
                 share = done / total
                 optimiser.param_groups[0]["lr"] = _RATE * min(20 * share, 1.01 - share)
@@ -55,6 +61,7 @@ def fit(
                 torch.autograd.backward(_loss(model.network(seen), passing, actions))
                 optimiser.step()
                 bar.update(len(seen))
+    model.network.cpu()
     chances, truths = forecasts(model, validation).chances, labels(validation)[0]
     model.calibration = np.array(list(map(_platt, chances.T, truths.T))).T
     model.seen = sorted({game.source for game in (*training, *validation)})

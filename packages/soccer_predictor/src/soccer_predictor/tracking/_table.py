@@ -99,19 +99,37 @@ def _in_metres(places: Floats, layout: Layout) -> Floats:
 def _read(path: Path, layout: Layout) -> dict[str, Array]:
     """The columns of numbers, with the words alive and dead of `ball_status` as 1 and 0."""
     columns = twtl.read_table(path, decimal=layout.decimal)
+    if path.suffix.casefold() == ".npz" or _STATUS in map(str.casefold, columns):
+        return columns
     if path.suffix.casefold() in (".parquet", ".pq"):
-        from pyarrow import parquet
+        return columns | _parquet_status(path)
+    return columns | _text_status(path)
 
-        for name in parquet.read_schema(path).names:
-            if name.casefold() == _STATUS and name not in columns:
-                words = parquet.read_table(path, columns=[name])[name].to_pylist()
-                columns[name] = np.array([str(word).casefold() != "dead" for word in words])
-    elif path.suffix.casefold() != ".npz":
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content), "replace")
-        text, changes = _WORDS.subn(lambda word: "1" if word[1] else "0", text)
-        if changes:
-            with TemporaryDirectory() as folder:
-                (copy := Path(folder, path.name)).write_bytes(text.encode())
-                columns = twtl.read_table(copy, decimal=layout.decimal)
-    return columns
+
+def _parquet_status(path: Path) -> dict[str, Array]:
+    from pyarrow import parquet
+
+    names = [name for name in parquet.read_schema(path).names if name.casefold() == _STATUS]
+    if not names:
+        return {}
+    cells = parquet.read_table(path, columns=names[:1])[0].to_pylist()
+    words = [str(cell or "alive").casefold() for cell in cells]
+    if others := set(words) - {"alive", "dead"}:
+        raise SoccerError(f"its {_STATUS} holds {min(others)!r:.40}, and not alive or dead.")
+    return {_STATUS: np.array(words) == "alive"}
+
+
+def _text_status(path: Path) -> dict[str, Array]:
+    """`read_table` knows how people save tables, and takes numbers only. So it gets a copy."""
+    content = path.read_bytes()
+    text = content.decode(json.detect_encoding(content), "replace")
+    if not re.search(rf"\b{_STATUS}\b", text, re.IGNORECASE):
+        return {}
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, path.name)
+        copy.write_bytes(_WORDS.sub(lambda word: "1" if word[1] else "0", text).encode())
+        try:
+            return twtl.read_table(copy, [_STATUS])
+        except twtl.TwtlError as error:
+            reason = str(error).removeprefix(f"{copy}: ")
+            raise SoccerError(f"{_STATUS} must be alive or dead: {reason}") from None
