@@ -26,7 +26,7 @@ _SHAPING = {"potential": "mean", "guidance": True}
 _MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
 _PARTS: dict[str, dict[str, Any]] = {
     "ppo": _PLAIN,
-    "bc-init": _PLAIN | {"warm_start": True},
+    "bc-init": _PLAIN | {"warm_start": True, "warm_critic": True, "temperature": 1.0, "std": 0.35},
     "shaping": _PLAIN | _SHAPING,
     "mixing": _PLAIN | _MIXING,
     "appo": _SHAPING | _MIXING | {"screen": True},
@@ -73,20 +73,20 @@ class Settings:
     """Steps in a gradient step."""
     epochs: int = 8
     """Passes over each rollout."""
-    learning_rate: float = 1e-3
-    """Adam's rate at the start. It falls linearly to zero."""
+    learning_rate: float | None = None
+    """Adam's first rate, which falls to zero. By default 0.001 after a warm start, else 0.0025."""
     gamma: float | None = None
-    """The discount. By default it follows from the length of the task."""
+    """The discount, which is lower under guidance. By default it follows from the horizon."""
     gae_lambda: float = 0.95
     """Lambda of eq. 12."""
     clip: float = 0.2
     """Epsilon of eq. 11."""
     entropy: float = 0.0
     """The weight of the online policy's entropy."""
-    temperature: float = 1.33
-    """What a warm start divides the clone's logits by, for discrete actions."""
+    temperature: float | None = None
+    """What a warm start divides the clone's logits by: 1.33, or 1 in bc-init."""
     std: float | None = None
-    """The first deviation of continuous actions, whose bounds are -1 and 1: 0.5 warm, else 0.8."""
+    """First deviation of continuous actions of bounds -1 and 1: 0.8, 0.5 warm, 0.35 bc-init."""
     hidden: int = 64
     """Units in each of the two hidden layers of the actor and of the critic."""
     evaluation_episodes: int = 200
@@ -127,7 +127,10 @@ class Settings:
         """A copy in which nothing is left for the method or the task to decide."""
         has_offline, horizon = problem.task.has_offline, problem.reward_horizon
         parts = _PARTS["shaping" if self.method == "appo" and not has_offline else self.method]
-        defaults: dict[str, Any] = parts | {"gamma": min(max(1 - 1 / (horizon + 1), 0.98), 0.999)}
+        # With guidance this is where the discount ends. Without, it has to serve from the start.
+        guided = parts["guidance"] if self.guidance is None else self.guidance
+        reach = (horizon + 1) * (2 if guided else 0.5)
+        defaults: dict[str, Any] = parts | {"gamma": min(max(1 - 1 / reach, 0.9), 0.9995)}
         if self.predictor == "hold-last" and problem.task.predictor is None:
             # Hold-last foresees nothing that the guidance does not already pay for.
             defaults["potential"] = "none"

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -30,8 +31,25 @@ RECENT = 100
 """How many of the latest episodes a row of progress is about."""
 SOLVED_RATE, SOLVED_REPORTS = 0.8, 3
 """A task counts as solved once this many rows running have this success rate."""
-_WARM_STD, _COLD_STD = 0.5, 0.8
-MYOPIA = 1
+
+
+class _Start(NamedTuple):
+    """The defaults that depend on whether the policy has anything to lose."""
+
+    learning_rate: float
+    temperature: float
+    std: float
+    foresight: float
+    """The share of the horizon that the learner looks ahead under guidance, which pays early."""
+
+
+_WARM, _COLD = _Start(1e-3, 1.33, 0.5, 0.5), _Start(2.5e-3, 1.0, 0.8, 0.25)
+_UNGUIDED_RATE = 0.25
+"""The task reward alone is noisier than guidance, so the rate falls this far as that fades."""
+
+
+def _usual(settings: Settings) -> _Start:
+    return _WARM if settings.warm_start else _COLD
 
 
 @dataclass
@@ -50,9 +68,13 @@ class Learner:
     probe: Probe | None = None
 
     def __post_init__(self) -> None:
-        self.optimiser = Optimiser(self.policy.network)
         if self.settings.mixture != "none":
             self.policy.offline = self.prior.offline
+
+    @cached_property
+    def optimiser(self) -> Optimiser:
+        """Made at first use, because only a network's latest optimiser moves its parameters."""
+        return Optimiser(self.policy.network)
 
     @classmethod
     def start(cls, problem: Problem, settings: Settings, machine: Machine) -> Self:
@@ -66,10 +88,10 @@ class Learner:
         if settings.warm_start:
             assert prior.clone is not None
             policy.load(prior.clone.arrays())
-            policy.loosen(settings.temperature, settings.std or _WARM_STD)
         else:
             policy.normaliser.observe(evidence.features)
-            policy.loosen(1, settings.std or _COLD_STD)
+        usual = _usual(settings)
+        policy.loosen(settings.temperature or usual.temperature, settings.std or usual.std)
         learner = cls(problem, settings, machine, prior, policy, evidence.steps)
         if evidence.demonstrations is not None and not evidence.dropped:
             learner._study(evidence.demonstrations, rng)
@@ -100,7 +122,7 @@ class Learner:
                 guidance = guidance_weight(done) if settings.guidance else 0.0
                 plan = Plan(length, self._discount(guidance), settings.gae_lambda, guidance, cuts)
                 rollout = gather(plan.follow, policy)
-                rate = settings.learning_rate * (1 - done)
+                rate = self._rate(done, guidance)
                 figures = update(policy, self.optimiser, rollout, settings, rate, rng)
                 if not np.isfinite(figures["value_loss"] + figures["kl"]):
                     raise AppoError(
@@ -110,10 +132,18 @@ class Learner:
                 self.steps, cuts = self.steps + length * settings.envs, cuts - length
                 yield self._report(rollout) | {"guidance": guidance} | figures
 
+    def _rate(self, done: float, guidance: float) -> float:
+        settings = self.settings
+        rate = (settings.learning_rate or _usual(settings).learning_rate) * (1 - done)
+        if settings.guidance:
+            rate *= _UNGUIDED_RATE + (1 - _UNGUIDED_RATE) * guidance
+        return rate
+
     def _discount(self, guidance: float) -> float:
-        """Guidance pays sooner than the task does, so the learner need look only half as far."""
-        assert self.settings.gamma is not None
-        return float(self.settings.gamma ** (1 + MYOPIA * guidance))
+        gamma = self.settings.gamma
+        assert gamma is not None
+        reach = max(_usual(self.settings).foresight * (self.problem.reward_horizon + 1), 10)
+        return gamma - guidance * max(gamma - (1 - 1 / reach), 0)
 
     def _report(self, rollout: Rollout) -> dict[str, float]:
         self.recent.extend(rollout.episodes)

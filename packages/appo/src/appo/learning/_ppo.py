@@ -28,7 +28,9 @@ def update(
     steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
     weights = (float(settings.clip), float(settings.entropy))
     figures = np.zeros(len(FIGURES))
-    for _ in range(settings.epochs):
+    # Until a first reward comes there is no gradient, and one pass gives the figures.
+    epochs = settings.epochs if settings.entropy or rollout.advantages.any() else 1
+    for _ in range(epochs):
         for picks in np.array_split(rng.permutation(count), -(-count // settings.minibatch)):
             outputs, backward = policy.network.trace(rollout.inputs[picks], rollout.image[picks])
             gradient = clipped_loss(outputs, picks, steps, policy.actions.groups, *weights, figures)
@@ -36,4 +38,4 @@ def update(
             if settings.mixture == "scalar":
                 policy.network.blind_gate()
             optimiser.step(rate)
-    return dict(zip(FIGURES, (figures / (count * settings.epochs)).tolist(), strict=True))
+    return dict(zip(FIGURES, (figures / (count * epochs)).tolist(), strict=True))

@@ -51,9 +51,7 @@ def gather_evidence(
         return evidence
 
     def fails_screen(shown: Demonstrations) -> bool:
-        if not settings.screen:
-            return False
-        return not leads(*(_progress(problem, side, scales) for side in (shown, wandering)))
+        return bool(settings.screen) and not _beats_chance(problem, shown, wandering, scales)
 
     if task.demonstrations is not None:
         evidence.demonstrations = read_demonstrations(task.demonstrations, problem)
@@ -70,14 +68,19 @@ def gather_evidence(
     return evidence
 
 
-def leads(scores: Floats, by_chance: Floats) -> bool:
-    """Whether some episodes score more than random ones could be expected to."""
-    error = by_chance.std() * np.sqrt(1 / len(scores) + 1 / len(by_chance))
-    return bool(scores.mean() - by_chance.mean() > _LEAST_LEAD + 1.5 * error)
+def _beats_chance(
+    problem: Problem, shown: Demonstrations, wandering: Demonstrations, scales: Floats
+) -> bool:
+    """Whether the shown episodes earn more reward and guidance than random ones could have."""
 
+    def scores(played: Demonstrations) -> tuple[Floats, Floats]:
+        lived = replay(problem, played, Shaping(scales, 1.0, "none", True, HoldLast()))
+        firsts = lived.steps == 0
+        every = lived.returns(lived.rewards + lived.shaping, 1.0)[firsts]
+        return every, every[lived.whole[firsts]] if lived.whole.any() else every
 
-def _progress(problem: Problem, played: Demonstrations, scales: Floats) -> Floats:
-    """Each episode's reward and guidance: of the whole ones, unless all were cut short."""
-    lived = replay(problem, played, Shaping(scales, 1.0, "none", True, HoldLast()))
-    firsts = (lived.steps == 0) & (lived.whole | ~lived.whole.any())
-    return lived.returns(lived.rewards + lived.shaping, 1.0)[firsts]
+    # Those that were cut short may be a policy's best or may have earned too little yet, so it
+    # gets the benefit of the doubt.
+    own, by_chance = max(scores(shown), key=lambda totals: totals.mean()), scores(wandering)[1]
+    error = by_chance.std() * np.sqrt(1 / len(own) + 1 / len(by_chance))
+    return bool(own.mean() - by_chance.mean() > _LEAST_LEAD + 1.5 * error)

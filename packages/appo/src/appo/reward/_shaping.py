@@ -13,7 +13,7 @@ from appo.reward._monitor import Judgement, TaskMonitor
 from appo.reward._predictors import Predictor, own_predictor
 
 POTENTIAL_WEIGHT = 0.1
-CRASH_PENALTY = 0.02
+CRASH_PENALTY = 0.08
 """Beyond the level that is not banked. With more to lose, a lander keeps away from the ground."""
 _FADE_FROM, _FADE_TO = 0.4, 0.8
 _PRINTED_BOUND = 1e3

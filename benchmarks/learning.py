@@ -1,0 +1,129 @@
+"""How fast each method learns the built-in tasks.
+
+    python benchmarks/learning.py {methods,ablation,spoiled,offline} [--workers N]
+
+A study that was interrupted goes on where it stopped. Results go to runs/learning/STUDY.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import appo
+from appo.comparison._statistics import ratio_of_medians
+from appo.environment._arena import random_actor
+from appo.environment._problem import Problem
+from appo.learning._evaluation import outcomes, play
+from appo.learning._learner import Learner
+from appo.offline._actors import as_actor, resolve_offline
+
+SEEDS = range(100, 105)
+"""The defaults were tuned on seeds 0 to 4, and never on these."""
+TUNED_ON = [
+    "lunar-lander",
+    "pendulum",
+    "inverted-pendulum",
+    "cart-pole",
+    "mountain-car",
+    "two-routes",
+]
+HELD_ASIDE = ["reacher", "lunar-lander-4"]
+UNTIL_SOLVED = {"until_solved": True, "evaluation_episodes": 20}
+ONE_CORE = appo.Machine(threads=1, device="cpu")
+
+
+def built_in(name):
+    task = appo.load_task(name)
+    return replace(task, settings={"steps": 1_000_000}) if name == "lunar-lander-4" else task
+
+
+def methods(out, workers):
+    """APPO uses its whole budget, to show where it ends. The others stop once they are solved."""
+    rivals = {name: {"method": name, **UNTIL_SOLVED} for name in ("bc-init", "ppo")}
+    tasks = map(built_in, TUNED_ON + HELD_ASIDE)
+    return appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers).table()
+
+
+def ablation(out, workers):
+    rows = {
+        "appo": {},
+        "no mixture": {"mixture": "none"},
+        "no warm critic": {"warm_critic": False},
+        "no guidance": {"method": "mixing"},
+        "potential, hold-last": {"potential": "mean"},
+        "potential, LSTM": {"predictor": "lstm"},
+        "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
+    }
+    return appo.compare(TUNED_ON, rows, SEEDS[:3], out, workers=workers, **UNTIL_SOLVED).table()
+
+
+def spoil(task, how):
+    """A task whose script acts at random, or takes the opposite of each of its actions."""
+    problem, script = Problem.of(task), resolve_offline(task.offline)
+    actions = problem.actions
+
+    def act(observation, stage, rng):
+        state = appo.State(observation, observation, None, stage, None, None)
+        if how == "useless":
+            return actions.to_env(random_actor(actions, rng)(state))
+        rows = as_actor(script, problem, rng)(state)
+        return actions.to_env(actions.groups - 1 - rows if actions.choices else -rows)
+
+    return replace(task, offline=act)
+
+
+def spoiled(out, workers):
+    """`shaping` never looks at the offline policy, so one set of its runs serves both."""
+    tasks = [appo.load_task(name) for name in TUNED_ON]
+    given = {"workers": workers, **UNTIL_SOLVED}
+    found = {"shaping": appo.compare(tasks, ["shaping"], SEEDS, out / "shaping", **given)}
+    for how in ("useless", "harmful"):
+        spoilt = [spoil(task, how) for task in tasks]
+        found[how] = appo.compare(spoilt, ["appo"], SEEDS, out / how, **given)
+    steps = {
+        how: np.array([runs.values(task, runs.labels[0], "solved_steps") for task in TUNED_ON])
+        for how, runs in found.items()
+    }
+    lines = [table_head("Offline policy", *TUNED_ON, "Against shaping")]
+    for how, values in steps.items():
+        ratio = "" if how == "shaping" else ratio_of_medians(values, steps["shaping"]).show(".2f")
+        lines.append(table_row(how, *(f"{np.median(v) / 1000:.0f}" for v in values), ratio))
+    return "\n".join(lines)
+
+
+def offline(out, workers):
+    """The success rates of each script and of its clones, over 200 episodes for each seed."""
+    lines = [table_head("Task", "Script", "greedy", "Best of 5 clones", "greedy")]
+    for name in TUNED_ON + HELD_ASIDE:
+        problem, rng = Problem.of(appo.load_task(name)), np.random.default_rng(0)
+        plain = (
+            appo.Settings(seed=seed, evaluation_episodes=1).resolved(problem) for seed in SEEDS
+        )
+        clones = [Learner.start(problem, settings, ONE_CORE).prior.clone for settings in plain]
+        cells = []
+        for policies in ([resolve_offline(problem.task.offline)], clones):
+            for noise in (rng, None):
+                actors = (as_actor(policy, problem, noise) for policy in policies)
+                runs = (outcomes(play(problem, actor, 200, rng, ONE_CORE)) for actor in actors)
+                cells.append(f"{max(run['success_rate'] for run in runs):.2f}")
+        lines.append(table_row(name, *cells))
+    return "\n".join(lines)
+
+
+def table_row(*cells):
+    return "| " + " | ".join(cells) + " |"
+
+
+def table_head(*names):
+    return table_row(*names) + "\n" + table_row(*["---"] * len(names))
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (methods, ablation, spoiled, offline)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    print(studies[options.study](Path("runs/learning") / options.study, options.workers))
