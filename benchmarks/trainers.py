@@ -1,6 +1,6 @@
 """Time appo beside Stable-Baselines3 and SBX, with equal networks, batches and epochs.
 
-    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--seconds 2]
+    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--collectors]
 
 Each library runs in a process of its own, pinned to its cores. A figure is steps a second of wall
 time in the median iteration (a rollout and its update), after two of warm-up. Start-up is the time
@@ -35,6 +35,7 @@ METHODS = {
     "appo": {"method": "appo"},
     "appo with potential": {"method": "appo", "potential": "mean"},
 }
+SHARED = "PPO, a collector a core"
 PEERS = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -61,6 +62,7 @@ class Stopwatch:
 def train_appo(method, task, backend, cores, watch):
     import appo
 
+    collectors = cores if method == SHARED else None
     with tempfile.TemporaryDirectory() as folder:
         appo.train(
             task,
@@ -72,10 +74,12 @@ def train_appo(method, task, backend, cores, watch):
             minibatch=MINIBATCH,
             epochs=EPOCHS,
             hidden=HIDDEN,
-            machine=appo.Machine(backend=backend, device="cpu", threads=cores),
+            machine=appo.Machine(
+                backend=backend, device="cpu", threads=cores, collectors=collectors
+            ),
             quiet=True,
             callback=lambda row: watch.lap(),
-            **METHODS[method],
+            **METHODS["PPO" if collectors else method],
         )
 
 
@@ -156,15 +160,17 @@ def main():
     parser.add_argument("--tasks", nargs="+", default=list(TASKS)[:3], choices=list(TASKS))
     parser.add_argument("--cores", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--collectors", action="store_true", help=f"add the column {SHARED!r}")
     options = parser.parse_args()
 
-    names = [*METHODS, *PEERS]
+    ours = [*METHODS, *[SHARED] * options.collectors]
+    names = [*ours, *PEERS]
     print(f"| Task | Cores | Back end | {' | '.join(names)} | PPO/SB3 | PPO/SBX | Potential/PPO |")
-    print("| --- " * 11 + "|")
+    print("| --- " * (len(names) + 6) + "|")
     starts = []
     for cores in options.cores:
         rates = {}
-        for trainers in (list(METHODS), ["SB3"], ["SBX"]):
+        for trainers in (ours, ["SB3"], ["SBX"]):
             call = json.dumps([trainers, options.tasks, cores, options.seconds])
             output = subprocess.check_output([sys.executable, __file__, "--child", call], text=True)
             results = json.loads(output.splitlines()[-1])
@@ -173,7 +179,7 @@ def main():
         for task, label in product(options.tasks, ("default", "envpool", "gymnasium")):
             default = {name: "gymnasium" if name in PEERS else "envpool" for name in names}
             row = [rates[task, default[n] if label == "default" else label, n] for n in names]
-            ppo, _, full, sb3, sbx = row
+            ppo, _, full, *_, sb3, sbx = row
             cells = [f"{rate:,.0f}" for rate in row]
             cells += [f"{ppo / sb3:.1f}", f"{ppo / sbx:.1f}", f"{full / ppo:.0%}"]
             print(f"| {task} | {cores} | {label} | {' | '.join(cells)} |", flush=True)

@@ -13,7 +13,7 @@ import appo
 from appo.runs._folder import read_progress
 from appo.tasks.field import Field
 
-SMALL = {"steps": 3000, "envs": 4, "rollout": 32, "epochs": 2, "evaluation_episodes": 20}
+SMALL = {"steps": 3000, "envs": 4, "rollout": 32, "learning_rate": 1e-3, "evaluation_episodes": 20}
 FORMULA = "[x > -0.6]^[0,15]"
 
 

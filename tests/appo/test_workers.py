@@ -25,11 +25,11 @@ def test_two_kills_lose_only_the_steps_since_a_checkpoint():
 
 def test_a_collector_that_dies_is_a_clear_error(tmp_path):
     def kill_a_collector(row):
-        if row["steps"] > 3000:
+        if row["steps"] > 3600:
             children = psutil.Process().children()
             next(c for c in children if "--multiprocessing-fork" in c.cmdline()).kill()
 
-    options = {"method": "shaping", "envs": 5, "rollout": 32, "quiet": True}
+    options = {"mixture": "gate", "offline_steps": 500, "envs": 5, "rollout": 32, "quiet": True}
     machine = appo.Machine(collectors=2)
     with pytest.raises(appo.AppoError, match=r"worker process has died.*is intact"):
         appo.train(
@@ -37,7 +37,7 @@ def test_a_collector_that_dies_is_a_clear_error(tmp_path):
         )
     rows = read_progress(tmp_path)
     assert set(np.diff(rows["steps"])) == {5 * 32}
-    assert rows["episodes"][-1] > 5
+    assert rows["episodes"][-1] > 5 and (rows["alpha"] < 1).all()
     assert not [c for c in psutil.Process().children() if "--multiprocessing-fork" in c.cmdline()]
 
 

@@ -1,5 +1,6 @@
 """Where rollouts are collected: in this process, or in shares on other cores and machines."""
 
+import copy
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,7 @@ from appo._workers import LOST, cluster, processes, shipped
 from appo.environment._arena import Arena
 from appo.environment._problem import Problem
 from appo.learning._rollout import Rollout
-from appo.policy._policy import Policy
+from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._shaping import Shaping
 
 Work = Callable[[Arena, Policy, np.random.Generator, slice], Rollout]
@@ -51,22 +52,29 @@ def collectors(
             ray = stack.enter_context(cluster(machine.ray))
             shares = min(machine.collectors or int(ray.cluster_resources().get("CPU", 1)), count)
             call = stack.enter_context(_on_ray(ray, shares))
-        edges = pairwise(count * share // shares for share in range(shares + 1))
+        edges = [slice(*e) for e in pairwise(count * i // shares for i in range(shares + 1))]
+        unopened = list(zip(edges, rng.spawn(shares), strict=True))
         alone = replace(machine, threads=1, device="cpu")
-        openers = (
-            partial(
-                _Share.open, problem=problem, envs=envs, rng=own, machine=alone, shaping=shaping
-            )
-            for envs, own in zip((slice(*edge) for edge in edges), rng.spawn(shares), strict=True)
-        )
-        call([shipped(opener) for opener in openers])
 
         def gather(work: Work, policy: Policy) -> Rollout:
-            job = shipped(partial(_Share.collect, work=work, policy=policy))
+            if unopened:
+                # The frozen parts travel once and together, for they may share a network.
+                frozen: dict[str, Any] = {
+                    "problem": problem,
+                    "shaping": shaping,
+                    "offline": policy.offline,
+                }
+                opener = partial(_Share.open, machine=alone, **frozen)
+                call([shipped(partial(opener, envs=envs, rng=own)) for envs, own in unopened])
+                unopened.clear()
+            online = copy.copy(policy)
+            online.offline = None
+            job = shipped(partial(_Share.collect, work=work, policy=online))
             return Rollout(*map(_joined, zip(*call([job] * shares), strict=True)))
 
         yield gather
-        call([_Share.close] * shares)
+        if not unopened:
+            call([_Share.close] * shares)
 
 
 class _Share:
@@ -82,13 +90,15 @@ class _Share:
         rng: np.random.Generator,
         machine: Machine,
         shaping: Shaping | None,
+        offline: OfflinePolicy | None,
     ) -> None:
         torch.set_num_threads(1)
         threadpool_limits(1, "blas")
-        self._envs, self._rng = envs, rng
+        self._envs, self._rng, self._offline = envs, rng, offline
         self._arena = Arena.open(problem, envs.stop - envs.start, rng, machine, shaping)
 
     def collect(self, work: Work, policy: Policy) -> Rollout:
+        policy.offline = self._offline
         return work(self._arena, policy, self._rng, self._envs)
 
     def close(self) -> None:
@@ -119,7 +129,8 @@ def _here(count: int) -> Iterator[_Calls]:
 @contextmanager
 def _on_ray(ray: Any, count: int) -> Iterator[_Calls]:
     def call(functions: list[Callable[..., Any]], seconds: float | None = None) -> list[Any]:
-        calls = [actor.apply.remote(f) for actor, f in zip(actors, functions, strict=True)]
+        stored = {f: ray.put(f) for f in set(functions)}
+        calls = [a.apply.remote(stored[f]) for a, f in zip(actors, functions, strict=True)]
         try:
             return list(ray.get(calls, timeout=seconds))
         except ray.exceptions.GetTimeoutError:
