@@ -17,20 +17,23 @@ SHOWN = (1, 5, 10, 20)
 
 def table(results):
     first = next(iter(results.values()))
-    header = ["Model", *(f"AP at {k}" for k in SHOWN), "AP, 5 to 20", "Times the base rate"]
+    header = ["Model", *(f"AP at {k}" for k in SHOWN), "AP, 5 to 20", "The same, ball owned"]
     header += ["Calibration error, mean and worst", "At 0.7 or more: said, true", "Actions"]
 
-    def precisions(values):
-        early = np.mean(values[4:])
-        cells = [f"{value:.2f}" for value in (*(values[k - 1] for k in SHOWN), early)]
-        return [*cells, f"{early / first.early[1]:.1f}"]
+    def precisions(values, owned):
+        pairs = ((np.mean(values[4:]), first.early[1]), (owned, first.owned[1]))
+        means = [f"{mean:.3f} ({mean / base:.1f}x)" for mean, base in pairs]
+        return [*(f"{values[k - 1]:.2f}" for k in SHOWN), *means]
 
-    rows = [["Base rate", *precisions(first.base_rate), "", "", f"{first.commonest_action:.2f}"]]
+    constant = precisions(first.base_rate, first.owned[1])
+    rows = [["Base rate", *constant, "", "", f"{first.commonest_action:.2f}"]]
     for name, s in results.items():
         errors = f"{np.mean(s.calibration_error):.3f}, {max(s.calibration_error):.3f}"
         confident = f"{s.confident_chance:.2f}, {s.confident_frequency:.2f}"
         accuracy = f"{s.action_accuracy:.2f}"
-        rows.append([name, *precisions(s.average_precision), errors, confident, accuracy])
+        rows.append(
+            [name, *precisions(s.average_precision, s.owned[0]), errors, confident, accuracy]
+        )
     lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
     return "\n".join([str(first).splitlines()[0], "", *lines, ""]).replace("nan", "-")
 

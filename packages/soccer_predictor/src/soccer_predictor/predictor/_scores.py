@@ -8,7 +8,7 @@ import numpy as np
 from soccer_predictor._arrays import Floats, Ints, Mask
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._events import find_events
-from soccer_predictor.game._frames import Game
+from soccer_predictor.game._frames import NOBODY, Game
 from soccer_predictor.predictor._model import Forecast, Model
 from soccer_predictor.predictor._networks import DEADLINE
 from soccer_predictor.predictor._samples import labels, usable
@@ -35,6 +35,11 @@ class Scores:
     average_precision: list[float]
     calibration_error: list[float]
     """The mean gap between chance and frequency, over ten bins of chance."""
+    owned: tuple[float, float]
+    """As `early`, on those frames before the kick at which somebody has the ball.
+
+    That leaves out the flights of failed passes, which look like those of completed ones.
+    """
     confident_chance: float
     """The mean of the chances that reach eq. 32's threshold."""
     confident_frequency: float
@@ -60,7 +65,8 @@ class Scores:
         precision, base = self.early
         lines.append(
             f"Before the kick and {FAR} or more steps ahead: average precision {precision:.3f}, "
-            f"base rate {base:.3f}."
+            f"base rate {base:.3f}. Where somebody has the ball: {self.owned[0]:.3f} and "
+            f"{self.owned[1]:.3f}."
         )
         if not np.isnan(self.confident_chance):
             lines.append(
@@ -84,6 +90,8 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
     (chances, logits), (truths, actions) = forecasts(model, games), labels(games)
     before, ahead, known = ~truths[:, 0], range(1, DEADLINE + 1), actions >= 0
     confident = chances[:, 1:] >= THRESHOLD
+    owned = before & np.concatenate([g.frames.team[usable(g.frames)] != NOBODY for g in games])
+    on_owned = [average_precision(chances[owned, k], truths[owned, k]) for k in ahead[FAR - 1 :]]
     return Scores(
         games=len({game.source for game in games}),
         frames=len(truths),
@@ -91,6 +99,7 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
         base_rate=[_mean(truths[before, k]) for k in ahead],
         average_precision=[average_precision(chances[before, k], truths[before, k]) for k in ahead],
         calibration_error=[calibration_error(chances[:, k], truths[:, k]) for k in ahead],
+        owned=(float(np.mean(on_owned)), _mean(truths[owned, FAR:])),
         confident_chance=_mean(chances[:, 1:][confident]),
         confident_frequency=_mean(truths[:, 1:][confident]),
         action_accuracy=_mean((logits.argmax(axis=1) == actions)[known]),
