@@ -1,6 +1,6 @@
 """How fast each method learns the built-in tasks.
 
-    python benchmarks/learning.py {methods,ablation,spoiled,offline} [--workers N]
+    python benchmarks/learning.py {methods,seconds,ablation,spoiled,offline} [--workers N]
 
 A study that was interrupted goes on where it stopped. Results go to runs/learning/STUDY.
 """
@@ -44,6 +44,15 @@ def methods(out, workers):
     rivals = {name: {"method": name, **UNTIL_SOLVED} for name in ("bc-init", "ppo")}
     tasks = map(built_in, TUNED_ON + HELD_ASIDE)
     return appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers).table()
+
+
+def seconds(out, workers):
+    """The same runs of APPO and bc-init again. Nothing else may run on the machine."""
+    tasks = map(built_in, TUNED_ON + HELD_ASIDE)
+    found = appo.compare(
+        tasks, ["appo", "bc-init"], SEEDS[:3], out, workers=workers, **UNTIL_SOLVED
+    )
+    return found.table()
 
 
 def ablation(out, workers):
@@ -121,7 +130,7 @@ def table_head(*names):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (methods, ablation, spoiled, offline)}
+    studies = {study.__name__: study for study in (methods, seconds, ablation, spoiled, offline)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--workers", type=int)

@@ -48,7 +48,9 @@ class Probe(NamedTuple):
         density, _ = log_density(rows, self.offline, self.actions, policy.actions.groups)
         ratios = np.exp(np.minimum(density - self.log_density, 20))
         largest = float(np.abs(self.advantages).max())
+        gains = self.visits * (ratios - 1) * self.advantages
         return {
-            "bound_gain": float(np.sum(self.visits * (ratios - 1) * self.advantages)),
+            "bound_gain": float(gains.sum()),
+            "bound_error": float(gains.std() * np.sqrt(len(gains))),
             "bound_penalty": penalty(largest, float(alpha_of(rows).max()), gamma),
         }

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from appo._arrays import Array
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._settings import Settings
@@ -44,8 +45,10 @@ class _Start(NamedTuple):
 
 
 _WARM, _COLD = _Start(1e-3, 1.33, 0.5, 0.5), _Start(2.5e-3, 1.0, 0.8, 0.25)
-_UNGUIDED_RATE = 0.25
-"""The task reward alone is noisier than guidance, so the rate falls this far as that fades."""
+_SETTLING = 0.8
+"""How far success lowers the rate. Near the end of a task, large steps are mostly noise."""
+_RELAPSE = 0.08
+"""A run that ends this far below its best success rate goes back to that policy."""
 
 
 def _usual(settings: Settings) -> _Start:
@@ -66,6 +69,8 @@ class Learner:
     streak: int = 0
     """For how many rows the success rate has been high enough. It stops at `SOLVED_REPORTS`."""
     probe: Probe | None = None
+    best: dict[str, Array] | None = None
+    """The policy's arrays when `recent` was at its best, and that success rate."""
 
     def __post_init__(self) -> None:
         if self.settings.mixture != "none":
@@ -122,7 +127,7 @@ class Learner:
                 guidance = guidance_weight(done) if settings.guidance else 0.0
                 plan = Plan(length, self._discount(guidance), settings.gae_lambda, guidance, cuts)
                 rollout = gather(plan.follow, policy)
-                rate = self._rate(done, guidance)
+                rate = self._rate(done)
                 figures = update(policy, self.optimiser, rollout, settings, rate, rng)
                 if not np.isfinite(figures["value_loss"] + figures["kl"]):
                     raise AppoError(
@@ -131,13 +136,18 @@ class Learner:
                 policy.rescale_inputs(rollout.features)
                 self.steps, cuts = self.steps + length * settings.envs, cuts - length
                 yield self._report(rollout) | {"guidance": guidance} | figures
+        if self.best is not None and self.best["success_rate"] > self._success + _RELAPSE:
+            policy.load(self.best)
 
-    def _rate(self, done: float, guidance: float) -> float:
+    @property
+    def _success(self) -> float:
+        """The recent success rate, where that is all that counts. Episodes yet to come are 0."""
+        return 0 if self.problem.task.env_reward else sum(e.success for e in self.recent) / RECENT
+
+    def _rate(self, done: float) -> float:
         settings = self.settings
         rate = (settings.learning_rate or _usual(settings).learning_rate) * (1 - done)
-        if settings.guidance:
-            rate *= _UNGUIDED_RATE + (1 - _UNGUIDED_RATE) * guidance
-        return rate
+        return rate * (1 - _SETTLING * self._success)
 
     def _discount(self, guidance: float) -> float:
         gamma = self.settings.gamma
@@ -151,6 +161,8 @@ class Learner:
         if not self.solved:
             high = row["episodes"] == RECENT and row["success_rate"] >= SOLVED_RATE
             self.streak = self.streak + 1 if high else 0
+        if self._success > (0 if self.best is None else self.best["success_rate"]):
+            self.best = self.policy.arrays() | {"success_rate": np.array(self._success)}
         row["alpha"] = 1.0 if self.policy.offline is None else float(alpha_of(rollout.rows).mean())
         if self.probe is not None:
             row |= self.probe.terms(self.policy, self._discount(guidance=0.0))

@@ -21,9 +21,7 @@ def update(
 ) -> dict[str, float]:
     """Improve the policy on one rollout, and give the means of `FIGURES`."""
     count = len(rollout.actions)
-    # Over the whole rollout, so that a minibatch of one step is no special case.
-    advantages = rollout.advantages - rollout.advantages.mean()
-    advantages = (advantages / (advantages.std() + 1e-8)).astype(np.float32)
+    advantages = policy.rescale_advantages(rollout.advantages)
     targets = policy.rescale_critic(rollout.returns)
     steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
     weights = (float(settings.clip), float(settings.entropy))

@@ -28,6 +28,8 @@ def to_checkpoint(learner: Learner, seconds: float, progress_bytes: int) -> Chec
     }
     if isinstance(learner.policy.offline, Policy):
         groups["clone"] = learner.policy.offline.arrays()
+    if learner.best is not None:
+        groups["best"] = learner.best
     if learner.probe is not None:
         groups["probe"] = learner.probe._asdict()
     if prior.predictor is not None:
@@ -67,6 +69,7 @@ def from_checkpoint(
         prior.predictor.load(groups["predictor"])
     policy = checkpoint.policy("policy", problem, machine.device)
     learner = Learner(problem, settings, machine, prior, policy, header.steps, streak=header.streak)
+    learner.best = groups.get("best")
     if "probe" in groups:
         learner.probe = Probe(**groups["probe"])
     learner.optimiser.load(groups["optimiser"])

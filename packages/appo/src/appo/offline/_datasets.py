@@ -132,7 +132,9 @@ def _checked(arrays: dict[str, Array], problem: Problem) -> Demonstrations:
     parts = problem.observations.arrays
     before = [table.part("observations", part) for part in parts]
     try:
-        actions = problem.actions.from_env(table.column("actions"), table.steps)
+        actions = problem.actions.from_env(
+            table.column("actions", problem.actions.shape), table.steps
+        )
     except ActionError as error:
         raise AppoError(f"{table.place(error.row)}: {error}") from None
     rewards = np.zeros(table.steps)

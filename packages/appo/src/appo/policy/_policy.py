@@ -15,6 +15,8 @@ from appo.policy._kernels import sample
 from appo.policy._network import ActorCritic
 from appo.policy._normaliser import Normaliser
 
+_FORGETTING = 0.05
+
 
 @runtime_checkable
 class OfflinePolicy(Protocol):
@@ -56,6 +58,8 @@ class Policy:
         )
         self.returns = np.array([0.0, 0.0, 1.0])
         """How many rollouts the critic has seen, and the mean and deviation of their returns."""
+        self.surprise = np.zeros(1)
+        """The running variance of their advantages."""
 
     def read(self, state: State) -> Reading:
         inputs = self.normaliser(state.features)
@@ -115,7 +119,7 @@ class Policy:
         This is PopArt (van Hasselt et al., 2016). One learning rate then suits any reward.
         """
         seen, mean, std = self.returns
-        rate = max(1 / (seen + 1), 0.05)
+        rate = max(1 / (seen + 1), _FORGETTING)
         gap = returns.mean() - mean
         variance = (1 - rate) * (std**2 + rate * gap**2) + rate * returns.var()
         new_mean, new_std = mean + rate * gap, max(np.sqrt(variance), 1e-4)
@@ -125,16 +129,28 @@ class Policy:
         self.returns = np.array([seen + 1, new_mean, new_std])
         return np.asarray((returns - new_mean) / new_std, np.float32)
 
+    def rescale_advantages(self, advantages: Floats) -> Floats:
+        """Centre a rollout's advantages, and divide them by the deviation of the recent ones.
+
+        By their own deviation, a rollout with a rare failure would count no more than one with
+        nothing but noise, and the policy would drift towards such failures.
+        """
+        centred = advantages - advantages.mean()
+        rate = _FORGETTING if self.surprise.any() else 1
+        self.surprise = (1 - rate) * self.surprise + rate * centred.var()
+        return np.asarray(centred / (np.sqrt(self.surprise) + 1e-8), np.float32)
+
     def arrays(self) -> dict[str, Array]:
         """A copy of everything that was learned, less the offline part."""
         weights = {k: v.cpu().numpy().copy() for k, v in self.network.state_dict().items()}
-        return weights | {"moments": self.normaliser.moments, "returns": self.returns}
+        moments = self.normaliser.moments
+        return weights | {"moments": moments, "returns": self.returns, "surprise": self.surprise}
 
     def load(self, arrays: dict[str, Array]) -> None:
         names = self.network.state_dict()
         self.network.load_state_dict({name: torch.tensor(arrays[name]) for name in names})
         self.normaliser.load(arrays["moments"])
-        self.returns = arrays["returns"]
+        self.returns, self.surprise = arrays["returns"], arrays["surprise"]
 
 
 def offline_rows(offline: OfflinePolicy | None, state: State, actions: Actions) -> Floats:

@@ -31,6 +31,9 @@ def plot_run(folder: Path, title: str) -> None:
     for place, name in enumerate(shown, 1):
         axes = figure.add_subplot(rows, 2, place, title=_PANELS[name], xlabel="steps")
         axes.plot(columns["steps"], columns[name])
+        if name == "bound_gain":
+            low, high = (columns[name] + side * columns["bound_error"] for side in (-2, 2))
+            axes.fill_between(columns["steps"], low, high, alpha=0.2, linewidth=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         if name in ("success_rate", "alpha"):

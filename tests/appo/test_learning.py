@@ -1,0 +1,156 @@
+"""The methods learn, and each part does its job."""
+
+import numpy as np
+import pytest
+
+import appo
+from appo.environment._problem import Problem
+from appo.learning._learner import Learner
+from appo.policy._kernels import alpha_of
+from appo.policy._policy import Policy
+
+CPU = appo.Machine(device="cpu", threads=1)
+SMALL = {"steps": 30_000, "evaluation_episodes": 100}
+
+
+def shaky(observation, stage, rng):
+    """Knows the way there and back, but goes the wrong way three steps in ten."""
+    count = len(observation)
+    return np.where(rng.random(count) < 0.6, rng.integers(2, size=count), stage == 0)
+
+
+def start(task, **settings):
+    problem = Problem.of(task)
+    return Learner.start(problem, appo.Settings(**SMALL | settings).resolved(problem), CPU)
+
+
+def rates(learner):
+    return [row["success_rate"] for row in learner.run()]
+
+
+@pytest.mark.parametrize("method", ["appo", "ppo", "shaping", "mixing", "bc-init"])
+def test_every_method_learns_the_corridor(corridor, method):
+    learner = start(corridor(offline=shaky), method=method)
+    assert rates(learner)[-1] >= 0.9
+    assert 30_000 - 32 < learner.steps <= 30_000
+
+
+def test_the_four_key_pendulum_is_solved_with_no_prior_knowledge(request):
+    task = appo.load_task(request.config.rootpath / "examples/pendulum.toml")
+    learner = start(task, steps=500_000, until_solved=True)
+    rates(learner)
+    assert learner.solved and learner.steps < 150_000
+
+
+@pytest.mark.parametrize("method", ["appo", "bc-init"])
+def test_a_good_clone_does_not_collapse_when_it_is_fine_tuned(method):
+    def expert(observation):
+        return 2 * (observation[:, 1] >= 0)
+
+    task = appo.Task("MountainCar-v0", "[x > 0.49]^[0,199]", ("x", "v"), offline=expert)
+    learner = start(task, method=method, steps=50_000)
+    assert learner.prior.report["clone_success_rate"] >= 0.9
+    assert np.nanmin(rates(learner)) >= 0.9
+
+
+def test_the_offline_half_stays_frozen_while_alpha_is_learned(corridor):
+    learner = start(corridor(offline=shaky))
+    before = learner.policy.offline.arrays()
+    assert [row["alpha"] for row in learner.run()][-1] > 0.8
+    for name, array in learner.policy.offline.arrays().items():
+        assert (array == before[name]).all()
+
+
+class GoodAtFirst:
+    """An offline policy that only ever goes right."""
+
+    def distribution(self, state):
+        return np.tile([-np.inf, 0], (len(state.features), 1))
+
+
+@pytest.mark.parametrize("mixture", ["gate", "scalar"])
+def test_a_gate_keeps_the_offline_policy_for_the_stage_that_it_is_good_at(corridor, arena, mixture):
+    task = corridor("[H^1 x > 3.5]^[0,4] * [x < 0.5]^[0,5]", offline=GoodAtFirst())
+    learner = start(task, method="ppo", mixture=mixture, steps=12_000)
+    rates(learner)
+    envs, alphas = arena(task), []
+    for action in [1] * 5 + [0] * 3:
+        alphas.append(alpha_of(learner.policy.read(envs.state).rows)[0])
+        envs.step(np.float32([[action]]))
+    if mixture == "gate":
+        assert max(alphas[:4]) < 0.5 < min(alphas[5:])
+    else:
+        assert np.ptp(alphas) == 0 and alphas[0] != 0.5
+
+
+@pytest.mark.parametrize(
+    ("offline", "dropped"),
+    [
+        (shaky, False),
+        (lambda observation, rng: rng.integers(2, size=len(observation)), True),
+        (lambda observation: np.zeros(len(observation)), True),
+    ],
+    ids=["helpful", "useless", "harmful"],
+)
+def test_an_offline_policy_is_used_only_if_it_beats_chance(corridor, offline, dropped):
+    learner = start(corridor(offline=offline))
+    assert learner.prior.report["offline_dropped"] == dropped
+    assert (learner.policy.offline is None) == dropped
+    assert learner.steps == 2048 + (2048 if dropped else 6144)
+
+
+def test_a_run_that_dropped_its_offline_policy_loads_and_resumes(corridor, tmp_path):
+    task = corridor(offline=lambda observation: np.zeros(len(observation)))
+    appo.train(task, out=tmp_path, steps=8000, quiet=True)
+    assert appo.train(task, out=tmp_path, steps=9000, resume=True).summary["offline_dropped"]
+    assert appo.load(tmp_path).policy.offline is None
+
+
+def test_the_clones_held_out_error_is_the_scripts_own_noise(corridor):
+    assert start(corridor(offline=shaky)).prior.report["clone_error"] == pytest.approx(
+        0.3, abs=0.05
+    )
+
+
+def test_the_warm_critic_knows_the_offline_policys_return(corridor, arena):
+    task = corridor(offline=lambda observation, stage: stage == 0)
+    learner = start(task, method="mixing", gamma=0.9)
+    # The script waits at the far end only until it has met the stage, and is home on step 9.
+    assert learner.policy.values(arena(task).state)[0] == pytest.approx(0.9**8, abs=0.02)
+
+
+def test_rescaling_changes_neither_the_policy_nor_the_values(corridor, arena):
+    envs, rng = arena(corridor(), count=3), np.random.default_rng(0)
+    policy = Policy(envs.referee.problem, 8, seed=0)
+    policy.load(policy.arrays() | {"w3": rng.normal(size=(2, 8, 3)).astype(np.float32)})
+    state = envs.step(np.float32([[0], [1], [1]])).state
+    before = policy.read(state)
+    policy.rescale_inputs(rng.normal(2, 3, (50, state.features.shape[1])))
+    assert policy.rescale_critic(rng.normal(40, 9, 50)).std() == pytest.approx(1, abs=0.01)
+    after = policy.read(state)
+    assert not np.allclose(after.inputs, before.inputs)
+    assert after.rows == pytest.approx(before.rows, abs=1e-4)
+    assert after.values == pytest.approx(before.values, abs=1e-4)
+
+
+def test_the_lstm_beats_hold_last_and_never_touches_the_true_reward(corridor, arena):
+    task = corridor(offline=lambda observation, stage: stage == 0)
+    learner = start(task, predictor="lstm")
+    report = learner.prior.report
+    assert report["predictor_error"] < report["hold_last_error"] / 3
+    shaped, plain = arena(task, 8, learner.shaping), arena(task, 8)
+    for actions in (np.random.default_rng(0).random((60, 8, 1)) < 0.6).astype(np.float32):
+        one, other = shaped.step(actions), plain.step(actions)
+        assert (one.reward == other.reward).all() and one.episodes == other.episodes
+        assert (one.state.features == other.state.features).all()
+
+
+def test_an_earlier_run_on_another_formula_is_an_offline_policy(corridor, tmp_path):
+    appo.train(corridor("[H^1 x > 3.5]^[0,6]"), out=tmp_path, steps=20_000, quiet=True)
+    learner = start(corridor("[x > 3.5]^[0,4]", offline=str(tmp_path)))
+    assert learner.prior.report["offline_success_rate"] > 0.9
+
+
+def test_a_script_for_one_observation_gets_a_clear_error(corridor):
+    with pytest.raises(appo.AppoError, match="must take a batch"):
+        start(corridor(offline=lambda observation: int(observation[0, 0] < 4)))
