@@ -50,16 +50,16 @@ def kills(count=20, seed=0):
         folder = Path(name) / "run"
         arguments = ["two-routes", f"--out={folder}", "--resume", "--quiet", "--steps=9999999"]
         for kill in range(1, int(count) + 1):
-            interval, began = rng.choice(["0", "0.3"]), time.time()
+            interval, began = ("0.3", "0")[kill % 2], time.time()
             with subprocess.Popen(
                 [sys.executable, "-c", TRAIN, interval, *arguments, *flags]
             ) as run:
                 if kill % 4 == 0 or (kill == 1 and int(count) > 4):
                     time.sleep(rng.uniform(0, start_up))
                 else:
-                    wait_for_a_checkpoint(run, folder, began)
+                    wait_for_an_update(run, folder, began)
                     start_up = time.time() - began
-                    time.sleep(rng.uniform(0.2, 1))
+                    time.sleep(rng.uniform(0, 1))
                 assert run.poll() is None, "the run ended by itself"
                 run.kill()
             rows, before = rows_of(folder), saved
@@ -69,18 +69,22 @@ def kills(count=20, seed=0):
             kept = [row for row in rows if int(row[0]) <= saved]
             lost = (len(rows) - len(kept)) * ROWS
             print(f"| {kill} | {time.time() - began:.1f} | {saved:,} | {lost:,} |", flush=True)
+        assert kept, "no kill came after a checkpoint with any training in it"
         summary = appo.train("two-routes", out=folder, resume=True, quiet=True, steps=saved + ROWS)
         assert rows_of(folder)[:-1] == kept and summary.summary["steps"] == saved + ROWS
     return saved
 
 
-def wait_for_a_checkpoint(run, folder, since):
-    path = folder / "checkpoint.safetensors"
-    while run.poll() is None and not (path.exists() and path.stat().st_mtime > since):
+def wait_for_an_update(run, folder, since):
+    checkpoint, table = folder / "checkpoint.safetensors", folder / "progress.csv"
+    while run.poll() is None and not (checkpoint.exists() and checkpoint.stat().st_mtime > since):
+        time.sleep(0.02)
+    size = table.stat().st_size
+    while run.poll() is None and table.stat().st_size == size:
         time.sleep(0.02)
 
 
-def memory(task="lunar-lander"):
+def memory(task="pendulum"):
     steps, sizes = 10 * appo.Settings().steps, {}
 
     def note(row):

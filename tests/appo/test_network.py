@@ -47,6 +47,8 @@ def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, ima
         adam.zero_grad()
         for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             torch.testing.assert_close(own, other, atol=3e-4, rtol=0)
+        # Rounding errors would otherwise grow from step to step.
+        theirs.load_state_dict(ours.state_dict())
 
 
 def test_the_tanh_is_exact_to_single_precision_and_keeps_nan():

@@ -13,8 +13,10 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import appo
 from appo.learning import _session
@@ -316,3 +318,32 @@ def test_a_pickle_a_stump_or_a_later_version_is_refused(tmp_path):
         with pytest.raises(appo.AppoError, match="is damaged"):
             appo.load(run)
     assert not (tmp_path / "sprung").exists()
+
+
+def test_training_keeps_to_its_threads_and_gives_them_back(tmp_path):
+    def threads():
+        blas = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        return torch.get_num_threads(), blas
+
+    before, during = torch.get_num_threads(), []
+    torch.set_num_threads(3)
+    try:
+        with threadpool_limits(2, "blas"):
+            outside = threads()
+            train(field(), tmp_path, steps=500, callback=lambda row: during.append(threads()))
+            assert threads() == outside
+    finally:
+        torch.set_num_threads(before)
+    assert during[-1] == (1, {1})
+
+
+def test_shaping_reaches_the_update_and_never_the_reported_figures(tmp_path):
+    """No episode can succeed, so without shaping the critic has nothing to learn."""
+    task, runs = field(formula="[x > 0.9]^[0,15]"), {}
+    for name in ("none", "potential", "guidance"):
+        parts = {"potential": "mean" if name == "potential" else "none"}
+        train(task, tmp_path / name, steps=600, guidance=name == "guidance", **parts)
+        runs[name] = read_progress(tmp_path / name)
+        assert not runs[name]["mean_return"].any()
+    assert not runs["none"]["value_loss"].any()
+    assert runs["potential"]["value_loss"][0] > 0.1 < runs["guidance"]["value_loss"][0]
