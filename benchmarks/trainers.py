@@ -1,6 +1,6 @@
 """Time appo beside Stable-Baselines3 and SBX, with equal networks, batches and epochs.
 
-    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--collectors]
+    python benchmarks/trainers.py [--tasks pendulum ...] [--cores 1 2] [--peers-on-envpool]
 
 Each library runs in a process of its own, pinned to its cores. A figure is steps a second of wall
 time in the median iteration (a rollout and its update), after two of warm-up. Start-up is the time
@@ -74,6 +74,8 @@ def train_appo(method, task, backend, cores, watch):
             minibatch=MINIBATCH,
             epochs=EPOCHS,
             hidden=HIDDEN,
+            # With no reward and no entropy the gradient is zero, and appo would skip epochs.
+            entropy=1e-6,
             machine=appo.Machine(
                 backend=backend, device="cpu", threads=cores, collectors=collectors
             ),
@@ -142,12 +144,12 @@ def pool_for_peers(name, cores):
     return Pool()
 
 
-def measure(trainers, tasks, cores, seconds):
+def measure(trainers, tasks, backends, cores, seconds):
     """In the child process."""
     warnings.simplefilter("ignore")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     results = []
-    for task, backend, trainer in product(tasks, ("gymnasium", "envpool"), trainers):
+    for task, backend, trainer in product(tasks, backends, trainers):
         watch = Stopwatch(seconds)
         with suppress(EnoughError):
             (train_peer if trainer in PEERS else train_appo)(trainer, task, backend, cores, watch)
@@ -157,26 +159,28 @@ def measure(trainers, tasks, cores, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=list(TASKS)[:3], choices=list(TASKS))
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=list(TASKS))
     parser.add_argument("--cores", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--seconds", type=float, default=0.8)
     parser.add_argument("--collectors", action="store_true", help=f"add the column {SHARED!r}")
+    parser.add_argument("--peers-on-envpool", action="store_true", help="add that row too")
     options = parser.parse_args()
 
     ours = [*METHODS, *[SHARED] * options.collectors]
     names = [*ours, *PEERS]
     print(f"| Task | Cores | Back end | {' | '.join(names)} | PPO/SB3 | PPO/SBX | Potential/PPO |")
     print("| --- " * (len(names) + 6) + "|")
-    starts = []
+    shared, starts = ["gymnasium", *["envpool"] * options.peers_on_envpool], []
     for cores in options.cores:
         rates = {}
         for trainers in (ours, ["SB3"], ["SBX"]):
-            call = json.dumps([trainers, options.tasks, cores, options.seconds])
+            backends = ["gymnasium", "envpool"] if trainers is ours else shared
+            call = json.dumps([trainers, options.tasks, backends, cores, options.seconds])
             output = subprocess.check_output([sys.executable, __file__, "--child", call], text=True)
             results = json.loads(output.splitlines()[-1])
             rates |= {tuple(key): figures["rate"] for *key, figures in results}
             starts.append(f"{trainers[0]} on {cores}: {results[0][-1]['start']:.1f} s")
-        for task, label in product(options.tasks, ("default", "envpool", "gymnasium")):
+        for task, label in product(options.tasks, ("default", *shared)):
             default = {name: "gymnasium" if name in PEERS else "envpool" for name in names}
             row = [rates[task, default[n] if label == "default" else label, n] for n in names]
             ppo, _, full, *_, sb3, sbx = row

@@ -20,7 +20,7 @@ ENVS, GAMMA = 8, 0.98
 
 def learn(steps, seed):
     # Each copy of the wrapper fades its guidance over its own share of the steps.
-    envs = make_vec_env(lambda: appo.make_env(TASK, steps=steps // ENVS), ENVS, seed)
+    envs = make_vec_env(lambda: appo.make_env(TASK, gamma=GAMMA, steps=steps // ENVS), ENVS, seed)
     model = PPO(
         "MlpPolicy",
         envs,

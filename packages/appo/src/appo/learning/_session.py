@@ -73,7 +73,7 @@ class Session:
         self, table: _folder.ProgressTable, listeners: list[Listener], received: list[int]
     ) -> None:
         learner = self._learner
-        with closing(learner.run()) as rows:  # type: ignore[type-var]
+        with closing(learner.run()) as rows:
             for row in rows:
                 table.append(row)
                 if learner.solved and "solved_steps" not in learner.prior.report:
