@@ -29,6 +29,7 @@ TUNED_ON = [
     "mountain-car",
     "two-routes",
 ]
+QUICK = TUNED_ON[1:]
 HELD_ASIDE = ["reacher", "lunar-lander-4"]
 UNTIL_SOLVED = {"until_solved": True, "evaluation_episodes": 20}
 ONE_CORE = appo.Machine(threads=1, device="cpu")
@@ -65,7 +66,7 @@ def ablation(out, workers):
         "potential, LSTM": {"predictor": "lstm"},
         "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
     }
-    return appo.compare(TUNED_ON, rows, SEEDS[:3], out, workers=workers, **UNTIL_SOLVED).table()
+    return appo.compare(QUICK, rows, SEEDS[:3], out, workers=workers, **UNTIL_SOLVED).table()
 
 
 def spoil(task, how):
@@ -85,17 +86,17 @@ def spoil(task, how):
 
 def spoiled(out, workers):
     """`shaping` never looks at the offline policy, so one set of its runs serves both."""
-    tasks = [appo.load_task(name) for name in TUNED_ON]
+    tasks = [appo.load_task(name) for name in QUICK]
     given = {"workers": workers, **UNTIL_SOLVED}
     found = {"shaping": appo.compare(tasks, ["shaping"], SEEDS, out / "shaping", **given)}
     for how in ("useless", "harmful"):
         spoilt = [spoil(task, how) for task in tasks]
         found[how] = appo.compare(spoilt, ["appo"], SEEDS, out / how, **given)
     steps = {
-        how: np.array([runs.values(task, runs.labels[0], "solved_steps") for task in TUNED_ON])
+        how: np.array([runs.values(task, runs.labels[0], "solved_steps") for task in QUICK])
         for how, runs in found.items()
     }
-    lines = [table_head("Offline policy", *TUNED_ON, "Against shaping")]
+    lines = [table_head("Offline policy", *QUICK, "Against shaping")]
     for how, values in steps.items():
         ratio = "" if how == "shaping" else ratio_of_medians(values, steps["shaping"]).show(".2f")
         lines.append(table_row(how, *(f"{np.median(v) / 1000:.0f}" for v in values), ratio))

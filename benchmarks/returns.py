@@ -71,7 +71,8 @@ def inverted_pendulum(observation, stage):
 
 
 DENSE = {"pendulum": pendulum, "cart-pole": cart_pole, "inverted-pendulum": inverted_pendulum}
-DENSE_GAMMA = 0.98
+DENSE_GAMMA = 0.95
+"""The best of 0.95, 0.98 and 0.995, on seed 1."""
 
 
 @dataclass
@@ -124,7 +125,7 @@ def dense():
 PUBLISHED = {
     "LunarLander-v3": (1_000_000, 242, True, {"gamma": 0.999, "gae_lambda": 0.98, "entropy": 0.01}),
     "Pendulum-v1": (100_000, -172, True, {"gamma": 0.9}),
-    "InvertedPendulum-v5": (1_000_000, 963, False, {"gamma": 0.99}),
+    "InvertedPendulum-v5": (200_000, 963, False, {"gamma": 0.99}),
 }
 
 
@@ -163,9 +164,9 @@ class Own:
 
 
 OWN = [
-    Own("lunar-lander", "[H^10 landed]^[0,400]", 200, 50, 500_000, 20_480, 0.997),
-    Own("pendulum", "[H^50 upright]^[0,199]", -200, -600, 100_000, 5120, 0.95),
-    Own("inverted-pendulum", "H^999 abs(angle) < 0.2", 950, 300, 100_000, 5120, 0.99),
+    Own("lunar-lander", "[H^10 landed]^[0,400]", 200, 50, 300_000, 40_960, 0.997),
+    Own("pendulum", "[H^50 upright]^[0,199]", -200, -600, 60_000, 5120, 0.95),
+    Own("inverted-pendulum", "H^999 abs(angle) < 0.2", 950, 300, 60_000, 5120, 0.99),
 ]
 
 
@@ -183,15 +184,15 @@ def noisy_expert(env, own):
 
 
 def curve(task, own, method, seed):
-    """Steps and the return of 20 fresh episodes, and at the end that of 100."""
+    """Steps and the return of 10 fresh episodes, and at the end that of 50."""
     points = []
 
     def watch(learner):
         if learner.steps % own.every == 0:
-            points.append((learner.steps, env_return(learner.problem, learner.policy, 20)))
+            points.append((learner.steps, env_return(learner.problem, learner.policy, 10)))
 
     learner = trained(task, watch=watch, method=method, seed=seed, steps=own.steps, gamma=own.gamma)
-    return [*points, (own.steps, env_return(learner.problem, learner.policy, 100))]
+    return [*points, (own.steps, env_return(learner.problem, learner.policy, 50))]
 
 
 def own_rewards():

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 import appo
 from appo.environment._problem import Problem
+from appo.learning._evaluation import outcomes, play
 from appo.learning._learner import Learner
 from appo.policy._kernels import alpha_of
 from appo.policy._policy import Policy
@@ -154,3 +156,15 @@ def test_an_earlier_run_on_another_formula_is_an_offline_policy(corridor, tmp_pa
 def test_a_script_for_one_observation_gets_a_clear_error(corridor):
     with pytest.raises(appo.AppoError, match="must take a batch"):
         start(corridor(offline=lambda observation: int(observation[0, 0] < 4)))
+
+
+def test_a_run_that_relapses_ends_with_its_best_policy(corridor):
+    learner = start(corridor(offline=shaky))
+    for row in learner.run():
+        if row["steps"] > 28_000:
+            learner.policy.network.w3.data.zero_()
+            learner.policy.network.b3.data[0, 0] = torch.tensor([9.0, -9.0, 9.0])
+    assert row["success_rate"] < 0.5
+    rng = np.random.default_rng(0)
+    episodes = play(learner.problem, learner.policy.actor(rng), 100, rng, CPU)
+    assert outcomes(episodes)["success_rate"] > 0.9

@@ -47,8 +47,6 @@ class _Start(NamedTuple):
 _WARM, _COLD = _Start(1e-3, 1.33, 0.5, 0.5), _Start(2.5e-3, 1.0, 0.8, 0.25)
 _SETTLING = 0.8
 """How far success lowers the rate. Near the end of a task, large steps are mostly noise."""
-_RELAPSE = 0.08
-"""A run that ends this far below its best success rate goes back to that policy."""
 
 
 def _usual(settings: Settings) -> _Start:
@@ -136,8 +134,13 @@ class Learner:
                 policy.rescale_inputs(rollout.features)
                 self.steps, cuts = self.steps + length * settings.envs, cuts - length
                 yield self._report(rollout) | {"guidance": guidance} | figures
-        if self.best is not None and self.best["success_rate"] > self._success + _RELAPSE:
-            policy.load(self.best)
+        self._undo_relapse()
+
+    def _undo_relapse(self) -> None:
+        """Go back to the best policy. The rate lags, so even a small fall may hide a large one."""
+        error = np.sqrt(self._success * (1 - self._success) / RECENT)
+        if self.best is not None and self.best["success_rate"] > self._success + error:
+            self.policy.load(self.best)
 
     @property
     def _success(self) -> float:

@@ -38,7 +38,7 @@ def margin_scales(problem: Problem, signals: Signals) -> Floats:
     """The root mean square of each predicate's margin, over samples of any shape."""
     margins = problem.formula.margins({name: values.ravel() for name, values in signals.items()})
     finite = np.where(np.isfinite(margins), margins, 0).astype(float)
-    scales = np.sqrt(np.mean(finite**2, axis=1))
+    scales = np.array([np.sqrt(np.mean(row**2)) for row in finite])
     return np.where(scales > 0, scales, 1.0)
 
 
@@ -144,9 +144,7 @@ class Shaper:
                 f"The forecast reads {missing[0]!r}, which the predictor does not give."
             )
         word = {name: future[name].take(ahead, axis=1, mode="clip") for name in forecast.signals}
-        return np.clip(
-            np.asarray(forecast.robustness(word), float), -_PRINTED_BOUND, _PRINTED_BOUND
-        )
+        return _finite_robustness(forecast, word)
 
     def _printed(self, state: State, signals: Signals) -> Floats:
         """The robustness of a word that is predicted from this state alone."""
@@ -159,7 +157,12 @@ class Shaper:
         for name in formula.signals:
             known = np.column_stack([signals[name], *([future[name]] if future else [])])
             word[name] = known[:, np.minimum(ahead, known.shape[1] - 1)]
-        return np.clip(np.asarray(formula.robustness(word), float), -_PRINTED_BOUND, _PRINTED_BOUND)
+        return _finite_robustness(formula, word)
+
+
+def _finite_robustness(formula: twtl.Formula, word: Signals) -> Floats:
+    robustness: Floats = np.asarray(formula.robustness(word), float)
+    return robustness.clip(-_PRINTED_BOUND, _PRINTED_BOUND)
 
 
 @twtl.kernel
