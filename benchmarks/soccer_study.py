@@ -88,7 +88,7 @@ def curves(fixed, runs):
                 (lines[method],) = axes.plot(curve["steps"], curve[column], f"C{index}", lw=1.2)
         for (who, figures), style in zip(fixed.items(), (":", "-.", "--"), strict=True):
             lines[who] = axes.axhline(figures[column], color="0.3", linestyle=style, lw=1)
-        axes.set(title=title, xlabel="steps", xlim=0, ylim=0)
+        axes.set(title=title, xlabel="steps", xlim=0, ylim=(0, 1.08 * axes.get_ylim()[1]))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=len(lines))
     return figure

@@ -92,3 +92,11 @@ main(["play"])
     assert 0 < float(last["alpha"]) < 1
     with Image.open(run / "agent-1000.gif") as film:
         assert film.n_frames > 5
+
+
+def test_the_full_match_is_a_task_too():
+    env = appo.make_env("soccer-11v11")
+    env.reset(seed=0)
+    observation, reward, terminated, truncated, _ = env.step(0)
+    assert observation in env.observation_space
+    assert (reward, terminated, truncated) == (0, False, False)
