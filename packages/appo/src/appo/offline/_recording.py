@@ -13,6 +13,7 @@ from appo.learning._evaluation import outcomes
 from appo.offline._actors import as_actor, resolve_offline
 from appo.offline._datasets import write_demonstrations
 from appo.offline._demonstrations import Recorder, replay
+from appo.runs._atomic import check_new
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 
@@ -34,10 +35,7 @@ def record_demonstrations(
     `policy` is anything that a task's `offline` may be, and by default that.
     """
     task, out = load_task(task), Path(out)
-    if out.exists():
-        raise AppoError(f"{out} exists, and is never overwritten.")
-    if not out.parent.is_dir():
-        raise AppoError(f"There is no folder {out.parent} to write {out.name} to.")
+    check_new(out, (".npz",))
     if (policy := task.offline if policy is None else policy) is None:
         raise AppoError("The task has no offline policy, so give a policy to record.")
     if episodes < 1 or seed < 0:
