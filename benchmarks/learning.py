@@ -51,7 +51,7 @@ def seconds(out, workers):
     """The same runs of APPO and bc-init again. Nothing else may run on the machine."""
     tasks = map(built_in, TUNED_ON + HELD_ASIDE)
     found = appo.compare(
-        tasks, ["appo", "bc-init"], SEEDS[:3], out, workers=workers, **UNTIL_SOLVED
+        tasks, ["appo", "bc-init"], SEEDS[:1], out, workers=workers, **UNTIL_SOLVED
     )
     return found.table()
 

@@ -15,7 +15,7 @@ from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.learning._bound import Probe
 from appo.learning._collectors import collectors
-from appo.learning._evaluation import outcomes
+from appo.learning._evaluation import outcomes, play
 from appo.learning._ppo import update
 from appo.learning._rollout import Plan, Rollout
 from appo.offline._cloning import fit_critic
@@ -137,10 +137,23 @@ class Learner:
         self._undo_relapse()
 
     def _undo_relapse(self) -> None:
-        """Go back to the best policy. The rate lags, so even a small fall may hide a large one."""
+        """After a fall in the success rate, keep the better of the last policy and the best.
+
+        The rate lags, so either may be much worse than it says. Fresh episodes decide.
+        """
         error = np.sqrt(self._success * (1 - self._success) / RECENT)
-        if self.best is not None and self.best["success_rate"] > self._success + error:
-            self.policy.load(self.best)
+        if self.best is None or self.best["success_rate"] <= self._success + error:
+            return
+        candidates, rates, steps = [self.policy.arrays(), self.best], [], 0
+        count = -(-self.settings.evaluation_episodes // 4)
+        for arrays in candidates:
+            self.policy.load(arrays)
+            rng = np.random.default_rng([self.settings.seed, 0, 4])
+            episodes = play(self.problem, self.policy.actor(rng), count, rng, self.machine)
+            rates.append(outcomes(episodes)["success_rate"])
+            steps += sum(episode.steps for episode in episodes)
+        self.policy.load(candidates[int(np.argmax(rates))])
+        self.prior.report["selection_steps"] = steps
 
     @property
     def _success(self) -> float:
