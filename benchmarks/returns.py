@@ -124,7 +124,7 @@ def dense():
 # The budget, the published return, whether that was greedy, and the settings.
 PUBLISHED = {
     "LunarLander-v3": (1_000_000, 242, True, {"gamma": 0.999, "gae_lambda": 0.98, "entropy": 0.01}),
-    "Pendulum-v1": (100_000, -172, True, {"gamma": 0.9}),
+    "Pendulum-v1": (100_000, -172, True, {"gamma": 0.95}),
     "InvertedPendulum-v5": (200_000, 963, False, {"gamma": 0.99}),
 }
 
