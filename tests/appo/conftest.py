@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from appo import Machine, Task
 from appo.environment._arena import Arena
@@ -45,6 +46,13 @@ class Corridor(gym.Env):
     def step(self, action):
         self.x = min(max(self.x + 2 * int(action) - 1, 0), 4)
         return np.array([self.x], np.float32), 0.0, False, False, {}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_blas_thread():
+    """As in `appo.train`. Several threads only wait for each other on networks this small."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture

@@ -85,8 +85,10 @@ class Comparison:
             for label in self.labels:
                 runs = [read_progress(job.folder) for job, _ in self._jobs[task, label]]
                 steps = np.linspace(0, min(run["steps"][-1] for run in runs), _POINTS)
-                seeds = [np.interp(steps, r["steps"], r[column], left=np.nan) for r in runs]
-                mean, low, high = interquartile_mean(np.array(seeds))
+                seeds = np.array([np.interp(steps, r["steps"], r[column], np.nan) for r in runs])
+                # Before the first episodes end there is no figure, and NaN makes SciPy crawl.
+                known = ~np.isnan(seeds).any(axis=0)
+                steps, (mean, low, high) = steps[known], interquartile_mean(seeds[:, known])
                 lines += axes.plot(steps, mean)
                 axes.fill_between(steps, low, high, alpha=0.2, linewidth=0)
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
