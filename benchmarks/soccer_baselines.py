@@ -1,6 +1,7 @@
 """The CNN beside its three baselines, on the held-out games of a folder.
 
-Models that OUT already holds are not trained again. It writes table.md and scores.png there.
+Each seed is another split of the games. Models that OUT already holds are not trained again.
+It writes table.md and scores.png there.
 """
 
 from pathlib import Path
@@ -15,50 +16,71 @@ VIEWS = {"trail": "CNN, trail", "frame": "CNN, single frame", "coordinates": "Co
 SHOWN = (1, 5, 10, 20)
 
 
+def spread(values, form=".2f"):
+    """The mean over seeds, and the range."""
+    mean = f"{np.mean(values):{form}}"
+    return f"{mean} ({min(values):{form}}-{max(values):{form}})" if len(values) > 1 else mean
+
+
 def table(results):
     first = next(iter(results.values()))
-    header = ["Model", *(f"AP at {k}" for k in SHOWN), "AP, 5 to 20", "The same, ball owned"]
-    header += ["Calibration error, mean and worst", "At 0.7 or more: said, true", "Actions"]
+    header = ["Model", *(f"AP at {k}" for k in SHOWN), "AP, 5 to 20, over the base rate"]
+    header += ["The same, unconditional", "Calibration error", "At 0.7 or more: said, true"]
 
-    def precisions(values, owned):
-        pairs = ((np.mean(values[4:]), first.early[1]), (owned, first.owned[1]))
-        means = [f"{mean:.3f} ({mean / base:.1f}x)" for mean, base in pairs]
-        return [*(f"{values[k - 1]:.2f}" for k in SHOWN), *means]
+    def at_steps(seeds, name):
+        return [f"{np.mean([getattr(s, name)[k - 1] for s in seeds]):.2f}" for k in SHOWN]
 
-    constant = precisions(first.base_rate, first.owned[1])
-    rows = [["Base rate", *constant, "", "", f"{first.commonest_action:.2f}"]]
-    for name, s in results.items():
-        errors = f"{np.mean(s.calibration_error):.3f}, {max(s.calibration_error):.3f}"
-        confident = f"{s.confident_chance:.2f}, {s.confident_frequency:.2f}"
-        accuracy = f"{s.action_accuracy:.2f}"
-        rows.append(
-            [name, *precisions(s.average_precision, s.owned[0]), errors, confident, accuracy]
-        )
+    commonest = f"{np.mean([s.commonest_action for s in first]):.2f}"
+    rows = [["Base rate", *at_steps(first, "base_rate"), "1", "1", "", "", commonest]]
+    for name, seeds in results.items():
+        said, true = np.mean([(s.confident_chance, s.confident_frequency) for s in seeds], axis=0)
+        figures = [
+            spread([s.early[0] / s.early[1] for s in seeds]),
+            spread([s.unconditional / s.early[1] for s in seeds]),
+            spread([np.mean(s.calibration_error) for s in seeds], ".3f"),
+            f"{said:.2f}, {true:.2f}",
+            f"{np.mean([s.action_accuracy for s in seeds]):.2f}",
+        ]
+        rows.append([name, *at_steps(seeds, "average_precision"), *figures])
+    header.append("Actions")
     lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
-    return "\n".join([str(first).splitlines()[0], "", *lines, ""]).replace("nan", "-")
+    sizes = [str(scores).splitlines()[0] for scores in first]
+    return "\n".join([*sizes, "", *lines, ""]).replace("nan", "-")
 
 
 def plot(results):
     figure = Figure(figsize=(8, 3), layout="constrained")
     left, right = figure.subplots(1, 2)
-    for name, scores in results.items():
-        ahead = np.arange(len(scores.base_rate)) + 1
-        left.plot(ahead, scores.average_precision, label=name)
-        right.plot(ahead, scores.calibration_error)
-    left.plot(ahead, scores.base_rate, "k:", label="Base rate")
+
+    def draw(axes, seeds, name, *style, **label):
+        means = np.mean([getattr(scores, name) for scores in seeds], axis=0)
+        axes.plot(np.arange(len(means)) + 1, means, *style, **label)
+
+    for name, seeds in results.items():
+        draw(left, seeds, "average_precision", label=name)
+        draw(right, seeds, "calibration_error")
+    draw(left, seeds, "base_rate", "k:", label="Base rate")
     for axes, title in ((left, "Average precision before the kick"), (right, "Calibration error")):
         axes.set(title=title, xlabel="steps ahead", xticks=(1, 5, 10, 15, 20), ylim=0)
     figure.legend(loc="outside upper center", ncols=4)
     return figure
 
 
-def main(games: Path, out: Path, /, epochs: int = 6, seed: int = 0, device: str = "cpu"):
-    """Train on GAMES, which `soccer record` or `soccer import` made."""
-    played, results = soccer.read_games(games), {}
-    for view, name in VIEWS.items():
-        if not (path := out / f"{view}-{epochs}-{seed}.safetensors").exists():
-            soccer.fit(played, view, epochs=epochs, seed=seed, device=device).save(path)
-        results[name] = soccer.score(soccer.load_model(path), played)
+def main(
+    games: Path,
+    out: Path,
+    /,
+    epochs: int = 6,
+    seeds: tuple[int, ...] = (0, 4, 5),
+    device: str = "cpu",
+):
+    """Train on GAMES, which `soccer record` or `soccer import` made. Seeds 1 to 3 were tuned on."""
+    played, results = soccer.read_games(games), {name: [] for name in VIEWS.values()}
+    for seed in seeds:
+        for view, name in VIEWS.items():
+            if not (path := out / f"{view}-{epochs}-{seed}.safetensors").exists():
+                soccer.fit(played, view, epochs=epochs, seed=seed, device=device).save(path)
+            results[name].append(soccer.score(soccer.load_model(path), played))
     (out / "table.md").write_text(table(results))
     plot(results).savefig(out / "scores.png", dpi=90)
     print(table(results))

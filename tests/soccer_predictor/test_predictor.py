@@ -80,7 +80,7 @@ def test_average_precision_and_calibration_by_hand():
 def test_calibration_undoes_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=20_000)
-    line = _platt(expit(2 * logits + 1), rng.random(20_000) < expit(logits))
+    line = _platt(expit(2 * logits + 1), rng.random(20_000) < expit(logits), logits > -1)
     assert line == pytest.approx([0.5, -0.5], abs=0.04)
 
 
@@ -119,3 +119,13 @@ def test_a_model_for_another_image_size_is_refused_and_kept(tmp_path, monkeypatc
     assert path.read_bytes() == before
     with pytest.raises(SoccerError, match="reads images of shape"):
         Model.untrained("trail")(np.zeros((1, 3, 36, 48), np.uint8))
+
+
+def test_the_chances_are_those_of_the_labels_whether_or_not_a_pass_is_under_way(model, rallies):
+    frames = rallies[0].frames
+    forecast, truths = model.predict(frames), soccer.pass_labels(frames)
+    under_way = truths[:, 0]
+    assert np.mean((forecast.after_kick > 0.5)[under_way] == truths[under_way, 1:]) > 0.9
+    assert np.mean((forecast.before_kick > 0.5)[~under_way] == truths[~under_way, 1:]) > 0.9
+    by_hand = soccer.Forecast(*np.array([0.25, 0.8, 0.4, 0]).reshape(4, 1, 1))
+    assert by_hand.chances[0] == pytest.approx([0.25, 0.5])

@@ -14,7 +14,7 @@ from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import read_arrays, write_arrays
 from soccer_predictor.game._frames import Frames
 from soccer_predictor.game._images import SHAPE
-from soccer_predictor.predictor._networks import DEADLINE, Cnn, on_coordinates
+from soccer_predictor.predictor._networks import DEADLINE, PASS_OUTPUTS, Cnn, on_coordinates
 from soccer_predictor.predictor._samples import View, inputs
 
 _KIND = "pass predictor"
@@ -24,10 +24,20 @@ _BATCH = 256
 class Forecast(NamedTuple):
     """What a model makes of n frames."""
 
-    chances: Floats
-    """(n, d + 1): of `pass` now, and at each of the next d frames."""
+    now: Floats
+    """(n, 1): the chance that `pass` holds."""
+    after_kick: Floats
+    """(n, d): its chance at each of the next d frames, if it holds now."""
+    before_kick: Floats
+    """(n, d): the same if it does not, so that the pass has yet to be kicked."""
     action_logits: Floats
     """(n, 19)"""
+
+    @property
+    def chances(self) -> Floats:
+        """(n, d + 1): of `pass` now, and at each of the next d frames."""
+        ahead = self.now * self.after_kick + (1 - self.now) * self.before_kick
+        return np.concatenate([self.now, ahead], axis=1)
 
 
 @dataclass
@@ -37,7 +47,7 @@ class Model:
     view: View
     network: torch.nn.Module
     calibration: Floats
-    """(2, d + 1): a slope and an offset for each logit of `pass`."""
+    """(2, 2d + 1): a slope and an offset for each logit of `pass`."""
     seen: list[str]
     """The sources of the games that it was fitted or calibrated on, and may not be scored on."""
 
@@ -46,7 +56,7 @@ class Model:
         if view not in get_args(View):
             raise SoccerError(f"Unknown view {view!r}. Choose from {', '.join(get_args(View))}.")
         network = on_coordinates() if view == "coordinates" else Cnn()
-        ones = np.ones(DEADLINE + 1)
+        ones = np.ones(PASS_OUTPUTS)
         return cls(view, network, np.array([ones, 0 * ones]), [])
 
     def __call__(self, seen: Array) -> Forecast:
@@ -56,19 +66,33 @@ class Model:
         with torch.inference_mode():
             batches = torch.split(torch.from_numpy(np.ascontiguousarray(seen)), _BATCH)
             logits = torch.cat([self.network(batch) for batch in batches]).numpy()
-        passes, actions = np.split(logits, [DEADLINE + 1], axis=1)
-        return Forecast(expit(passes * self.calibration[0] + self.calibration[1]), actions)
+        passes, actions = np.split(logits, [PASS_OUTPUTS], axis=1)
+        chances = expit(passes * self.calibration[0] + self.calibration[1])
+        now, after_kick, before_kick = np.split(chances, [1, DEADLINE + 1], axis=1)
+        return Forecast(now, after_kick, before_kick, actions)
 
     def predict(self, frames: Frames) -> Forecast:
         """The forecast at each frame of one game."""
         return self(inputs(frames, self.view))
 
+    def arrays(self) -> dict[str, Array]:
+        """The weights and the calibration."""
+        weights = {name: values.numpy() for name, values in self.network.state_dict().items()}
+        return weights | {"calibration": self.calibration}
+
+    @classmethod
+    def of_arrays(cls, view: View, arrays: dict[str, Array]) -> Self:
+        with torch.random.fork_rng(devices=[]):
+            model = cls.untrained(view)
+        model.calibration = arrays["calibration"]
+        names = model.network.state_dict()
+        model.network.load_state_dict({name: torch.tensor(arrays[name]) for name in names})
+        return model
+
     def save(self, path: str | Path) -> None:
         """Write a new file."""
-        arrays = {name: weights.numpy() for name, weights in self.network.state_dict().items()}
-        arrays["calibration"] = self.calibration
         notes = {"view": self.view, "image": str(SHAPE), "seen": json.dumps(self.seen)}
-        write_arrays(Path(path), _KIND, arrays, notes)
+        write_arrays(Path(path), _KIND, self.arrays(), notes)
 
 
 def load_model(path: str | Path) -> Model:
@@ -80,10 +104,8 @@ def load_model(path: str | Path) -> Model:
             f"{SHAPE}. Move it away, and train another."
         )
     try:
-        model = Model.untrained(cast(View, notes["view"]))
-        model.calibration = arrays.pop("calibration")
+        model = Model.of_arrays(cast(View, notes["view"]), arrays)
         model.seen = json.loads(notes["seen"])
-        model.network.load_state_dict({name: torch.tensor(a) for name, a in arrays.items()})
     except (KeyError, ValueError, RuntimeError) as error:
         raise SoccerError(f"{path} does not fit this version's network: {error}") from None
     return model

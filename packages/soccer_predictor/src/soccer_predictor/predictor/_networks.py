@@ -9,8 +9,10 @@ from soccer_predictor.game._images import GREEN
 
 DEADLINE = 20
 """d of eq. 32, in frames."""
-OUTPUTS = DEADLINE + 1 + ACTIONS
-"""The two heads: logits of `pass` now and at each of the next d frames, and of the actions."""
+PASS_OUTPUTS = 2 * DEADLINE + 1
+"""Logits of `pass` now, and at each of the next d frames if it holds now and if it does not."""
+OUTPUTS = PASS_OUTPUTS + ACTIONS
+"""The two heads: passes, and the expert's actions."""
 _VIEW, _CLOSE = 48, 16
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from soccer_predictor._arrays import Floats, Ints, Mask
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._events import find_events
-from soccer_predictor.game._frames import NOBODY, Game
+from soccer_predictor.game._frames import Game
 from soccer_predictor.predictor._model import Forecast, Model
 from soccer_predictor.predictor._networks import DEADLINE
 from soccer_predictor.predictor._samples import labels, usable
@@ -25,7 +25,8 @@ class Scores:
     """A model's figures. Lists have an entry for each step ahead, from 1 to d.
 
     `base_rate` and `average_precision` are of frames before the kick, at which no pass is under
-    way, because one in flight is easy to see. The calibration is of all frames.
+    way, because one in flight is easy to see. The frames are ranked by `Forecast.before_kick`.
+    The calibration is that of `Forecast.chances`, on all frames.
     """
 
     games: int
@@ -35,10 +36,10 @@ class Scores:
     average_precision: list[float]
     calibration_error: list[float]
     """The mean gap between chance and frequency, over ten bins of chance."""
-    owned: tuple[float, float]
-    """As `early`, on those frames before the kick at which somebody has the ball.
+    unconditional: float
+    """The precision of `early`, with the same frames ranked by `Forecast.chances`.
 
-    That leaves out the flights of failed passes, which look like those of completed ones.
+    It is lower, because they include the flights of failed passes, which look like completed ones.
     """
     confident_chance: float
     """The mean of the chances that reach eq. 32's threshold."""
@@ -65,8 +66,7 @@ class Scores:
         precision, base = self.early
         lines.append(
             f"Before the kick and {FAR} or more steps ahead: average precision {precision:.3f}, "
-            f"base rate {base:.3f}. Where somebody has the ball: {self.owned[0]:.3f} and "
-            f"{self.owned[1]:.3f}."
+            f"base rate {base:.3f}. By the unconditional chances: {self.unconditional:.3f}."
         )
         if not np.isnan(self.confident_chance):
             lines.append(
@@ -87,19 +87,22 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
     games = [game for game in games if game.source not in seen and usable(game.frames).any()]
     if not games:
         raise SoccerError("The model has seen all of these games, so none is left to score it on.")
-    (chances, logits), (truths, actions) = forecasts(model, games), labels(games)
+    forecast, (truths, actions) = forecasts(model, games), labels(games)
+    chances, logits = forecast.chances, forecast.action_logits
     before, ahead, known = ~truths[:, 0], range(1, DEADLINE + 1), actions >= 0
     confident = chances[:, 1:] >= THRESHOLD
-    owned = before & np.concatenate([g.frames.team[usable(g.frames)] != NOBODY for g in games])
-    on_owned = [average_precision(chances[owned, k], truths[owned, k]) for k in ahead[FAR - 1 :]]
+
+    def precisions(ranks: Floats) -> list[float]:
+        return list(map(average_precision, ranks[before].T, truths[before, 1:].T))
+
     return Scores(
         games=len({game.source for game in games}),
         frames=len(truths),
         passes=sum(int(find_events(game.frames).received.sum()) for game in games),
         base_rate=[_mean(truths[before, k]) for k in ahead],
-        average_precision=[average_precision(chances[before, k], truths[before, k]) for k in ahead],
+        average_precision=precisions(forecast.before_kick),
         calibration_error=[calibration_error(chances[:, k], truths[:, k]) for k in ahead],
-        owned=(float(np.mean(on_owned)), _mean(truths[owned, FAR:])),
+        unconditional=float(np.mean(precisions(chances[:, 1:])[FAR - 1 :])),
         confident_chance=_mean(chances[:, 1:][confident]),
         confident_frequency=_mean(truths[:, 1:][confident]),
         action_accuracy=_mean((logits.argmax(axis=1) == actions)[known]),

@@ -10,17 +10,17 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from soccer_predictor._arrays import Floats, Mask
+from soccer_predictor._arrays import Floats, Ints, Mask
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._frames import Game
 from soccer_predictor.predictor._model import Model
-from soccer_predictor.predictor._networks import DEADLINE
+from soccer_predictor.predictor._networks import DEADLINE, PASS_OUTPUTS
 from soccer_predictor.predictor._samples import View, inputs, labels, mirrored, split, usable
 from soccer_predictor.predictor._scores import forecasts
 
 EPOCHS = 6
 _MINIBATCH, _RATE, _DECAY = 128, 2e-3, 0.05
-_PASS_WEIGHT = 2.0
+_PASS_WEIGHT = 4.0
 _CHUNK = 16_000
 """About this many images exist at a time, whatever the number of games."""
 
@@ -53,25 +53,34 @@ def fit(
     with tqdm(desc=f"Training on the {view}", total=total, unit="frame", disable=quiet) as bar:
         for _ in range(epochs):
             for minibatch in _minibatches(training, view, rng):
-                seen, passing, actions = (column.to(device) for column in minibatch)
+                seen, *targets = (column.to(device) for column in minibatch)
                 done += len(seen)
                 share = done / total
                 optimiser.param_groups[0]["lr"] = _RATE * min(20 * share, 1.01 - share)
                 optimiser.zero_grad()
-                torch.autograd.backward(_loss(model.network(seen), passing, actions))
+                torch.autograd.backward(_loss(model.network(seen), *targets))
                 optimiser.step()
                 bar.update(len(seen))
     model.network.cpu()
-    chances, truths = forecasts(model, validation).chances, labels(validation)[0]
-    model.calibration = np.array(list(map(_platt, chances.T, truths.T))).T
+    chances = np.concatenate(forecasts(model, validation)[:-1], axis=1)
+    truths, applies, _ = _targets(validation)
+    model.calibration = np.array(list(map(_platt, chances.T, truths.T, applies.T))).T
     model.seen = sorted({game.source for game in (*training, *validation)})
     return model
 
 
-def _loss(logits: Tensor, passing: Tensor, actions: Tensor) -> Tensor:
-    passes = functional.binary_cross_entropy_with_logits(logits[:, : DEADLINE + 1], passing.float())
+def _targets(games: list[Game]) -> tuple[Mask, Mask, Ints]:
+    """Each pass output's truth and whether its condition holds, (n, 2d + 1), and the actions."""
+    passes, actions = labels(games)
+    now = passes[:, :1]
+    applies = np.hstack([np.ones_like(now), now.repeat(DEADLINE, 1), ~now.repeat(DEADLINE, 1)])
+    return np.hstack([passes, passes[:, 1:]]), applies, actions
+
+
+def _loss(logits: Tensor, truths: Tensor, applies: Tensor, actions: Tensor) -> Tensor:
+    passing, choices = logits[:, :PASS_OUTPUTS], logits[:, PASS_OUTPUTS:]
+    passes = functional.binary_cross_entropy_with_logits(passing, truths.float(), applies.float())
     # A real match has no actions, and a mean over none would be NaN.
-    choices = logits[:, DEADLINE + 1 :]
     cloning = functional.cross_entropy(choices, actions, ignore_index=-1, reduction="sum")
     return _PASS_WEIGHT * passes + cloning / len(actions)
 
@@ -82,13 +91,14 @@ def _minibatches(games: list[Game], view: View, rng: np.random.Generator) -> Ite
     for numbers in np.array_split(rng.permutation(len(games)), chunks):
         chunk = [mirrored(games[n]) if rng.random() < 0.5 else games[n] for n in numbers]
         seen = np.concatenate([inputs(game.frames, view)[usable(game.frames)] for game in chunk])
-        columns, order = (seen, *labels(chunk)), rng.permutation(len(seen))
+        columns, order = (seen, *_targets(chunk)), rng.permutation(len(seen))
         for picks in np.array_split(order, -(-len(order) // _MINIBATCH)):
             yield [torch.from_numpy(column[picks]) for column in columns]
 
 
-def _platt(chances: Floats, truths: Mask) -> Floats:
+def _platt(chances: Floats, truths: Mask, applies: Mask) -> Floats:
     """The slope and offset of logits that fit best, drawn a little towards 1 and 0."""
+    chances, truths = chances[applies], truths[applies]
     design = np.column_stack([logit(chances.clip(1e-6, 1 - 1e-6)), np.ones(len(chances))])
     unchanged = np.array([1.0, 0.0])
 
