@@ -209,7 +209,7 @@ def own_rewards():
             def measure(seed, given=(task, own, method)):
                 return kept(f"own-{given[1].task}-{given[2]}-{seed}", lambda: curve(*given, seed))
 
-            steps, returns = np.array([measure(seed) for seed in SEEDS[:3]]).transpose(2, 0, 1)
+            steps, returns = np.array([measure(seed) for seed in SEEDS]).transpose(2, 0, 1)
             reached = returns >= own.mark
             first = np.where(reached, steps, own.steps).min(axis=1)
             cells = (

@@ -25,7 +25,7 @@ COLUMNS = {
     "passes_per_episode": "Passes an episode",
 }
 FIXED = ("random", "expert", "offline")
-FULL = {"academy": (300_000, (0, 1, 2)), "11v11": (500_000, (0,))}
+FULL = {"academy": (300_000, (100, 101, 102)), "11v11": (500_000, (100,))}
 
 
 def play_fixed(scenario, who, episodes, threads):

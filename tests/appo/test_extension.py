@@ -128,3 +128,38 @@ def test_a_batched_environment_steps_the_run(tmp_path):
     run = appo.train(ticking(batched_env=Tickers, counts=("ticks",)), out=tmp_path, quiet=True)
     assert run.summary["ticks_per_1000"] == 500
     assert set(counts) == {SMALL["envs"]}
+
+
+class Habit(Seer):
+    """An offline policy and a predictor, whose weights a run can keep."""
+
+    def __init__(self, logits):
+        self.logits = np.float32(logits)
+
+    def distribution(self, state):
+        return np.tile(self.logits, (len(state.steps), 1))
+
+    def predict(self, state, signals):
+        return {"soon": super().predict(state, signals)["soon"] * self.logits[0] / 9}
+
+    def arrays(self):
+        return {"logits": self.logits}
+
+    def with_arrays(self, arrays):
+        return Habit(arrays["logits"])
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_run_keeps_the_weights_of_the_tasks_own_objects(tmp_path, shared):
+    def task(logits):
+        offline = Habit(logits)
+        predictor = offline if shared else Habit(logits)
+        return ticking(offline=offline, predictor=predictor, forecast="soon >= 0.7")
+
+    tables = []
+    for name, later in (("same", [3, 0]), ("changed", [0, 3])):
+        appo.train(task([3, 0]), out=tmp_path / name, quiet=True, screen=False)
+        appo.train(task(later), out=tmp_path / name, quiet=True, resume=True, steps=600)
+        tables.append((tmp_path / name / "progress.csv").read_text())
+    assert tables[0] == tables[1]
+    assert appo.load(tmp_path / "changed", task([0, 3])).policy.offline.logits.tolist() == [3, 0]

@@ -69,19 +69,24 @@ def test_recording_goes_on_where_it_stopped(tmp_path):
 def test_from_nothing_to_an_agent_and_its_gif(tmp_path):
     """In a process of its own, which takes the engines' memory with it."""
     script = """
-import appo, soccer_predictor
+import shutil, appo, soccer_predictor
 from soccer_predictor.commands._soccer import main
 
 soccer_predictor.academy_prior.steps, soccer_predictor.academy_prior.limit = 600, 100
 appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=2)
+
+# The run has its own copy of the CNN.
+shutil.move("home", "moved")
+del soccer_predictor.academy_prior.model
 main(["play"])
 """
     own = {"SOCCER_PREDICTOR_HOME": str(tmp_path / "home"), "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | own, check=True)
 
-    games = soccer.read_games(tmp_path / "home" / "academy" / "games")
+    assert not (tmp_path / "home").exists()
+    games = soccer.read_games(tmp_path / "moved" / "academy" / "games")
     assert sum(soccer.find_events(game.frames).received.sum() for game in games) > 10
-    model = soccer.load_model(tmp_path / "home" / "academy" / "model.safetensors")
+    model = soccer.load_model(tmp_path / "moved" / "academy" / "model.safetensors")
     assert soccer.score(model, games).games >= 1
     run = tmp_path / "runs" / "soccer-academy-appo-0"
     summary = json.loads((run / "summary.json").read_text())

@@ -18,6 +18,8 @@ from .reports._check import check as check
 from .reports._evaluate import evaluate as evaluate
 from .reports._survey import Evaluation as Evaluation
 from .reward._predictors import Predictor as Predictor
+from .runs._atomic import replacing as replacing
+from .runs._stored import Storable as Storable
 from .tasks._files import built_in_tasks as built_in_tasks
 from .tasks._files import load_task as load_task
 from .tasks._task import Task as Task

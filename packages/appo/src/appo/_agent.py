@@ -15,8 +15,9 @@ from appo.policy._export import export_policy
 from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._monitor import TaskMonitor
 from appo.runs._checkpoint import read_checkpoint
+from appo.runs._stored import restored
 from appo.tasks._files import built_in_tasks, load_task
-from appo.tasks._task import Task, imported
+from appo.tasks._task import Task
 
 
 class Agent:
@@ -131,7 +132,7 @@ def load(
         problem = replace(problem, task=trusted_task(problem.task, task))
     policy = checkpoint.policy("policy", problem)
     if needs_object:
-        policy.offline = imported(problem.task.offline, "offline")
+        policy.offline = restored(problem.task.offline, "offline", checkpoint.groups)
         if not isinstance(policy.offline, OfflinePolicy):
             raise AppoError("The run's mixture holds an OfflinePolicy, and this task has none.")
     elif settings.mixture != "none":

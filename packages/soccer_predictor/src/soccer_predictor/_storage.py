@@ -1,6 +1,5 @@
 """Files that are whole or absent, and never overwritten."""
 
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from appo import replacing
 from soccer_predictor._arrays import Array
 from soccer_predictor._errors import SoccerError
 
@@ -22,11 +22,9 @@ VERSION = "1"
 def locked(folder: Path) -> Iterator[None]:
     """Be the only process that writes to a folder. Others wait, and then find the work done."""
     lock = FileLock(folder / ".lock")
-    try:
+    with _refusing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
-    except OSError as error:
-        raise SoccerError(f"Can't write to {folder}: {error.strerror or error}.") from None
     try:
         yield
     finally:
@@ -40,19 +38,18 @@ def check_new(path: Path) -> None:
 
 def write_new(path: Path, content: bytes) -> None:
     check_new(path)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
+    with _refusing(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def _refusing(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise SoccerError(f"Can't write {path}: {error.strerror or error}.") from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+        raise SoccerError(f"Can't write to {folder}: {error.strerror or error}.") from None
 
 
 def write_arrays(path: Path, kind: str, arrays: dict[str, Array], notes: dict[str, str]) -> None:

@@ -8,12 +8,13 @@ from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.learning._bound import Probe
 from appo.learning._learner import Learner
-from appo.offline._actors import resolve_offline
 from appo.offline._prior import Prior
 from appo.policy._policy import Policy
 from appo.reward._lstm import LstmPredictor
 from appo.reward._referee import Episode
 from appo.runs._checkpoint import Checkpoint, Header
+from appo.runs._stored import Storable, restored
+from appo.tasks._task import imported
 
 
 def to_checkpoint(learner: Learner, seconds: float, progress_bytes: int) -> Checkpoint:
@@ -28,11 +29,15 @@ def to_checkpoint(learner: Learner, seconds: float, progress_bytes: int) -> Chec
     }
     if isinstance(learner.policy.offline, Policy):
         groups["clone"] = learner.policy.offline.arrays()
+    elif isinstance(learner.policy.offline, Storable):
+        groups["offline"] = learner.policy.offline.arrays()
     if learner.best is not None:
         groups["best"] = learner.best
     if learner.probe is not None:
         groups["probe"] = learner.probe._asdict()
-    if prior.predictor is not None:
+    if isinstance(prior.predictor, LstmPredictor):
+        groups["lstm"] = prior.predictor.arrays()
+    elif isinstance(prior.predictor, Storable) and prior.predictor is not learner.policy.offline:
         groups["predictor"] = prior.predictor.arrays()
     header = Header(
         task=problem.task.describe(),
@@ -63,10 +68,14 @@ def from_checkpoint(
     if "clone" in groups:
         prior.offline = checkpoint.policy("clone", problem, machine.device)
     elif settings.mixture != "none":
-        prior.offline = resolve_offline(problem.task.offline)
-    if "predictor" in groups:
-        prior.predictor = LstmPredictor(problem, settings.seed)
-        prior.predictor.load(groups["predictor"])
+        prior.offline = restored(problem.task.offline, "offline", groups)
+    if "lstm" in groups:
+        prior.predictor = lstm = LstmPredictor(problem, settings.seed)
+        lstm.load(groups["lstm"])
+    elif settings.potential != "none" and problem.task.predictor is not None:
+        own = restored(problem.task.predictor, "predictor", groups)
+        is_both = "offline" in groups and own is imported(problem.task.offline, "offline")
+        prior.predictor = prior.offline if is_both else own  # type: ignore[assignment]
     policy = checkpoint.policy("policy", problem, machine.device)
     learner = Learner(problem, settings, machine, prior, policy, header.steps, streak=header.streak)
     learner.best = groups.get("best")

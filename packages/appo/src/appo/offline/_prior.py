@@ -15,6 +15,7 @@ from appo.offline._evidence import Evidence
 from appo.offline._forecasting import fit_predictor
 from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._lstm import LstmPredictor
+from appo.reward._predictors import Predictor, own_predictor
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Prior:
     clone: Policy | None = None
     offline: OfflinePolicy | None = None
     """The frozen half of the mixture: the user's own object, or else the clone."""
-    predictor: LstmPredictor | None = None
+    predictor: Predictor | None = None
     report: dict[str, float] = field(default_factory=dict)
 
 
@@ -38,6 +39,8 @@ def learn_prior(
 ) -> Prior:
     """Fit what the settings ask for, and measure it."""
     prior = Prior(evidence.scales)
+    if settings.potential != "none":
+        prior.predictor = own_predictor(problem.task)
     if evidence.demonstrations is None:
         return prior
     lived = replay(problem, evidence.demonstrations)
@@ -55,6 +58,6 @@ def learn_prior(
         episodes = play(problem, clone.actor(aside), -(-count // 4), aside, machine)
         prior.report["clone_success_rate"] = outcomes(episodes)["success_rate"]
     if settings.predictor == "lstm":
-        prior.predictor = LstmPredictor(problem, settings.seed)
-        prior.report |= fit_predictor(prior.predictor, lived, rng)
+        prior.predictor = lstm = LstmPredictor(problem, settings.seed)
+        prior.report |= fit_predictor(lstm, lived, rng)
     return prior

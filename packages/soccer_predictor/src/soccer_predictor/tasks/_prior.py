@@ -3,12 +3,14 @@
 import os
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from platformdirs import user_data_path
 
 from appo import State
 from soccer_predictor._arrays import Array, Floats, Mask, Pixels
+from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import SUFFIX, locked
 from soccer_predictor.engine._recording import record
 from soccer_predictor.predictor._model import Forecast, Model, load_model
@@ -49,7 +51,18 @@ class CnnPrior:
                 if not path.exists():
                     games = self.folder / "games"
                     fit(record(self.scenario, games, self.steps, limit=self.limit)).save(path)
-        return load_model(path)
+        if (model := load_model(path)).view != "trail":
+            raise SoccerError(f"{path} sees the {model.view}, and the game gives the trail.")
+        return model
+
+    def arrays(self) -> dict[str, Array]:
+        """What a run keeps of it, as an `appo.Storable`."""
+        return self.model.arrays()
+
+    def with_arrays(self, arrays: dict[str, Array]) -> Self:
+        other = type(self)(self.scenario, self.steps, self.limit, self._folder)
+        other.model = Model.of_arrays("trail", arrays)
+        return other
 
     def distribution(self, state: State) -> Floats:
         return self._forecast(state).action_logits
