@@ -44,29 +44,49 @@ def methods(out, workers):
     """APPO uses its whole budget, to show where it ends. The others stop once they are solved."""
     rivals = {name: {"method": name, **UNTIL_SOLVED} for name in ("bc-init", "ppo")}
     tasks = map(built_in, TUNED_ON + HELD_ASIDE)
-    return appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers).table()
+    found = appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers)
+    headline = appo.compare(["lunar-lander"], {"appo": {}, "ppo": rivals["ppo"]}, SEEDS, out)
+    headline.curves().savefig(out / "lunar-lander.png", dpi=100)
+    found.write(out)
+    return found.table()
 
 
 def seconds(out, workers):
     """The same runs of APPO and bc-init again. Nothing else may run on the machine."""
-    tasks = map(built_in, TUNED_ON + HELD_ASIDE)
-    found = appo.compare(
-        tasks, ["appo", "bc-init"], SEEDS[:1], out, workers=workers, **UNTIL_SOLVED
-    )
-    return found.table()
+    tasks, both = map(built_in, TUNED_ON + HELD_ASIDE), ["appo", "bc-init"]
+    return appo.compare(tasks, both, SEEDS, out, workers=workers, **UNTIL_SOLVED).table()
 
 
 def ablation(out, workers):
-    rows = {
-        "appo": {},
+    """Small effects need more seeds than large ones do."""
+    small = {
         "no mixture": {"mixture": "none"},
+        "scalar alpha": {"mixture": "scalar"},
         "no warm critic": {"warm_critic": False},
+    }
+    others = {
         "no guidance": {"method": "mixing"},
         "potential, hold-last": {"potential": "mean"},
         "potential, LSTM": {"predictor": "lstm"},
         "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
     }
-    return appo.compare(QUICK, rows, SEEDS[:3], out, workers=workers, **UNTIL_SOLVED).table()
+    lines = [table_head("Variant", "Seeds", *QUICK, "Default against it")]
+    for rows, seeds in ((small, range(100, 112)), (others, SEEDS)):
+        rows = {"appo": {}, **rows}
+        found = appo.compare(QUICK, rows, seeds, out, workers=workers, **UNTIL_SOLVED)
+        steps = {row: solved_steps(found, QUICK, row) for row in rows}
+        for row, values in steps.items():
+            ratio = "" if row == "appo" else ratio_of_medians(steps["appo"], values).show(".2f")
+            lines.append(table_row(row, str(len(seeds)), *thousands(values), ratio))
+    return "\n".join(lines)
+
+
+def solved_steps(comparison, tasks, label):
+    return np.array([comparison.values(task, label, "solved_steps") for task in tasks])
+
+
+def thousands(steps):
+    return [f"{np.median(seeds) / 1000:.0f}" for seeds in steps]
 
 
 def spoil(task, how):
@@ -92,14 +112,11 @@ def spoiled(out, workers):
     for how in ("useless", "harmful"):
         spoilt = [spoil(task, how) for task in tasks]
         found[how] = appo.compare(spoilt, ["appo"], SEEDS, out / how, **given)
-    steps = {
-        how: np.array([runs.values(task, runs.labels[0], "solved_steps") for task in QUICK])
-        for how, runs in found.items()
-    }
+    steps = {how: solved_steps(runs, QUICK, runs.labels[0]) for how, runs in found.items()}
     lines = [table_head("Offline policy", *QUICK, "Against shaping")]
     for how, values in steps.items():
         ratio = "" if how == "shaping" else ratio_of_medians(values, steps["shaping"]).show(".2f")
-        lines.append(table_row(how, *(f"{np.median(v) / 1000:.0f}" for v in values), ratio))
+        lines.append(table_row(how, *thousands(values), ratio))
     return "\n".join(lines)
 
 

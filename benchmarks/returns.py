@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from learning import ONE_CORE, SEEDS, table_head, table_row
+from learning import ONE_CORE, SEEDS, table_head, table_row, thousands
 from matplotlib.figure import Figure
 
 import appo
@@ -44,8 +44,8 @@ def trained(task, kind=Learner, watch=lambda learner: None, **settings):
     return learner
 
 
-def env_return(problem, policy, episodes, *, greedy=False):
-    rng = np.random.default_rng(7)
+def env_return(problem, policy, episodes, *, greedy=False, seed=7):
+    rng = np.random.default_rng(seed)
     actor = policy.actor(None if greedy else rng)
     return outcomes(play(problem, actor, episodes, rng, ONE_CORE))["env_return"]
 
@@ -117,7 +117,7 @@ def dense():
         ]
         steps.append(np.array(found, float))
         ratio = ratio_of_medians(steps[-1], steps[0]).show(".2f") if len(steps) > 1 else ""
-        lines.append(table_row(label, *(f"{np.median(v) / 1000:.0f}" for v in found), ratio))
+        lines.append(table_row(label, *thousands(found), ratio))
     return "\n".join(lines)
 
 
@@ -160,19 +160,33 @@ class Own:
     """Noise is added to a trained policy's weights until its return is below this."""
     steps: int
     every: int
-    gamma: float
+    episodes: int
+    """Fresh episodes behind each point of a curve. The last point has five times as many."""
+    settings: dict
+    """For every method. They were chosen on seeds 0 and 1."""
 
 
+LONG, FAST = {"envs": 16, "rollout": 128}, {"learning_rate": 2.5e-3}
 OWN = [
-    Own("lunar-lander", "[H^10 landed]^[0,400]", 200, 50, 300_000, 40_960, 0.997),
-    Own("pendulum", "[H^50 upright]^[0,199]", -200, -600, 60_000, 5120, 0.95),
-    Own("inverted-pendulum", "H^999 abs(angle) < 0.2", 950, 300, 60_000, 5120, 0.99),
+    Own(
+        *("lunar-lander", "[H^10 landed]^[0,400]", 200, 50, 500_000, 40_960, 16),
+        {"gamma": 0.999, "gae_lambda": 0.98, **LONG, **FAST},
+    ),
+    Own(
+        *("pendulum", "[H^50 upright]^[0,199]", -200, -600, 60_000, 5120, 50),
+        {"gamma": 0.95, "gae_lambda": 0.8, **FAST},
+    ),
+    Own(
+        *("inverted-pendulum", "H^999 abs(angle) < 0.2", 950, 300, 60_000, 6144, 10),
+        {"gamma": 0.99, **LONG},
+    ),
 ]
+EXPERT_STEPS = 300_000
 
 
 def noisy_expert(env, own):
     """The published version's offline policy, and its return."""
-    learner = plain_ppo(env, 0, own.steps)
+    learner = plain_ppo(env, 0, min(own.steps, EXPERT_STEPS))
     problem, policy, clean = learner.problem, learner.policy, learner.policy.arrays()
     rng = np.random.default_rng(0)
     noise = {k: rng.normal(0, v.std(), v.shape) for k, v in clean.items() if k.startswith("w")}
@@ -184,15 +198,21 @@ def noisy_expert(env, own):
 
 
 def curve(task, own, method, seed):
-    """Steps and the return of 10 fresh episodes, and at the end that of 50."""
+    """Steps and the return of fresh episodes."""
     points = []
 
-    def watch(learner):
-        if learner.steps % own.every == 0:
-            points.append((learner.steps, env_return(learner.problem, learner.policy, 10)))
+    def add(learner, episodes):
+        score = env_return(learner.problem, learner.policy, episodes, seed=[seed, learner.steps])
+        points.append((learner.steps, score))
 
-    learner = trained(task, watch=watch, method=method, seed=seed, steps=own.steps, gamma=own.gamma)
-    return [*points, (own.steps, env_return(learner.problem, learner.policy, 50))]
+    def watch(learner):
+        # Earlier points would be missing for the methods that first play the offline policy.
+        if learner.steps % own.every == 0 and learner.steps > 10_000:
+            add(learner, own.episodes)
+
+    given = {"method": method, "seed": seed, "steps": own.steps, **own.settings}
+    add(trained(task, watch=watch, **given), 5 * own.episodes)
+    return points
 
 
 def own_rewards():
