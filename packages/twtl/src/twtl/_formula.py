@@ -187,8 +187,10 @@ class Formula:
         """
         divisors = self._scales(1.0 if scales is None else scales)
         margins, batch = self._evaluator.leading_margins(trace)
+        scaled = np.empty_like(margins.swapaxes(0, 1), order="C")
         with np.errstate(over="ignore"):
-            scaled = (margins.swapaxes(0, 1) / divisors[:, None]).astype(margins.dtype, copy=False)
+            np.divide(margins.swapaxes(0, 1), divisors[:, None], out=scaled)
+        del margins
         return _unwrapped(self.mean_robustness_of(scaled).reshape(batch))
 
     def mean_robustness_of(self, margins: ArrayLike) -> Array:

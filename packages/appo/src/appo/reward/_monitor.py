@@ -47,11 +47,11 @@ class TaskMonitor:
     def update(self, signals: Signals, terminated: Mask) -> Judgement:
         """Read the next sample."""
         try:
-            self.progress.update(signals)
             resting = self._resting(signals, terminated)
+            won, lost = self._attempt.update(signals, terminated, resting)
         except twtl.TwtlError as error:
             raise AppoError(f"The environment gave a sample that can't be read: {error}") from None
-        won, lost = self._attempt.update(signals, terminated, resting)
+        self.progress.advance(self._attempt.monitor.margins, self._attempt.monitor.truths)
         satisfied: Ints
         violated: Ints
         if self._windows is None:
@@ -108,18 +108,18 @@ class _Attempts:
     """Runs of a formula, each of which is settled once."""
 
     def __init__(self, formula: twtl.Formula, count: int) -> None:
-        self._monitor = formula.monitor(streams=count)
+        self.monitor = formula.monitor(streams=count)
         self.open = np.zeros(count, bool)
 
     def start(self, mask: Mask) -> None:
-        self._monitor.reset(mask)
+        self.monitor.reset(mask)
         self.open |= mask
 
     def update(self, signals: Signals, terminated: Mask, resting: Mask | None) -> tuple[Mask, Mask]:
         """Which open runs this sample wins, and which it loses."""
-        verdict = self._monitor.update(signals).verdict
+        verdict = self.monitor.update(signals).verdict
         if resting is not None and (undecided := resting & (verdict == 0)).any():
-            verdict = self._monitor.finish(signals, where=undecided).verdict
+            verdict = self.monitor.finish(signals, where=undecided).verdict
         won = self.open & (verdict > 0)
         lost = self.open & ~won & (terminated | (verdict < 0))
         self.open ^= won | lost

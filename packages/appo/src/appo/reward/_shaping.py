@@ -44,7 +44,7 @@ def margin_scales(problem: Problem, signals: Signals) -> Floats:
 
 def guidance_weight(fraction: float) -> float:
     """How much guidance is paid, this far through a run. The end is on the true objective."""
-    return float(np.interp(fraction, (_FADE_FROM, _FADE_TO), (1, 0)))
+    return min(max(1 - (fraction - _FADE_FROM) * (1 / (_FADE_TO - _FADE_FROM)), 0.0), 1.0)
 
 
 def potential_reward(before: Floats, after: Floats, gamma: float) -> Floats:

@@ -71,7 +71,10 @@ class Progress:
 
     def update(self, sample: Trace) -> None:
         """Read the next sample: a mapping from each signal's name to an array of `streams`."""
-        margins, truths = self._formula.atom_values(sample)
+        self.advance(*self._formula.atom_values(sample))
+
+    def advance(self, margins: Array, truths: Array) -> None:
+        """The same, from the `margins` and `truths` of a monitor that has just read the sample."""
         if len(margins) and margins.shape != self.margins.shape:
             raise TwtlError(
                 f"the sample has shape {margins.shape[1:]}, for {len(self.clock)} streams"
