@@ -163,3 +163,23 @@ def test_a_run_keeps_the_weights_of_the_tasks_own_objects(tmp_path, shared):
         tables.append((tmp_path / name / "progress.csv").read_text())
     assert tables[0] == tables[1]
     assert appo.load(tmp_path / "changed", task([0, 3])).policy.offline.logits.tolist() == [3, 0]
+
+
+class Talker(Ticker):
+    def step(self, action):
+        *result, info = super().step(action)
+        word = "tick" if info["ticks"] else "quiet"
+        return *result, {"clock": {"says": word, "hand": self.time}, "rare": [0] * self.time}
+
+
+def heard(observations, infos):
+    return {"ticks": (infos["clock"]["says"] == "tick") & (infos["clock"]["hand"] > 7)}
+
+
+def test_signals_read_nested_and_worded_infos_in_recordings_too(tmp_path):
+    keys = {"signals": heard, "episode_steps": 20, "show_image": False, "settings": SMALL}
+    shown, on_time = tmp_path / "shown.npz", "[ticks]^[9,9]"
+    task = Task(Talker, on_time, offline=lambda seen: 0 * seen["time"][:, 0], **keys)
+    assert appo.record_demonstrations(task, shown, episodes=3)["success_rate"] == 1
+    run = appo.train(Task(Talker, on_time, demonstrations=shown, **keys), out=tmp_path / "run")
+    assert run.summary["offline_success_rate"] == run.summary["success_rate"] == 1

@@ -11,7 +11,7 @@ from appo._arrays import Array
 from appo._errors import AppoError
 from appo.environment._problem import Problem
 from appo.environment._spaces import ActionError, Part
-from appo.offline._demonstrations import Demonstrations
+from appo.offline._demonstrations import Demonstrations, flat_entries
 from appo.runs._atomic import replacing
 
 FORMAT_VERSION = 1
@@ -47,8 +47,13 @@ def write_demonstrations(path: Path, demonstrations: Demonstrations, problem: Pr
         "rewards": demonstrations.rewards,
         "terminations": demonstrations.terminations,
         "truncations": demonstrations.ends ^ demonstrations.terminations,
-        **{_INFO + name: values for name, values in demonstrations.infos.items()},
     }
+    for name, values in demonstrations.infos.items():
+        # Other objects would need pickle.
+        if values.dtype != object:
+            arrays[_INFO + name] = values
+        elif all(isinstance(value, str) for value in values.flat):
+            arrays[_INFO + name] = values.astype(str)
     for side in ("observations", "next_observations"):
         names = (_key(side, part) for part in problem.observations.arrays)
         arrays.update(zip(names, getattr(demonstrations, side), strict=True))
@@ -119,8 +124,8 @@ def _minari_episode(index: int, episode: Any, problem: Problem) -> dict[str, Arr
     for name, values in arrays.items():
         if len(values) != steps or not steps:
             raise AppoError(f"episode {index} is cut short: {len(values)} {name} in {steps} steps")
-    for name, values in (episode.infos or {}).items():
-        if isinstance(values, np.ndarray) and len(values) >= steps:
+    for name, values in flat_entries(episode.infos or {}):
+        if len(values) >= steps:
             arrays[_INFO + name] = values[-steps:]
     return arrays
 

@@ -1,19 +1,23 @@
 """Demonstrations: recording them, and replaying them as if they were environments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from appo._arrays import Array, Floats, Ints, Mask, Signals
-from appo.environment._arena import Actor, Arena
+from appo._machine import Machine
+from appo.environment._arena import Actor, Arena, random_actor
 from appo.environment._backends import Step
 from appo.environment._problem import Problem
 from appo.reward._referee import Episode, Referee
 from appo.reward._shaping import Shaping
 
+TRIAL_STEPS, TRIAL_ENVS = 2048, 8
+"""Few environments, so that a few thousand steps are whole episodes."""
 _MOST_LANES = 256
 
 
@@ -30,6 +34,7 @@ class Demonstrations:
     ends: Mask
     """The last step of each episode."""
     infos: dict[str, Array]
+    """The entry `b` of a nested entry `a` is named `a.b`."""
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -38,13 +43,13 @@ class Demonstrations:
         """These rows, as environments would have given them."""
         observation = problem.observations.assemble([part[rows] for part in self.next_observations])
         terminated = self.terminations[rows]
-        info = {name: values[rows] for name, values in self.infos.items()}
+        info = _nested({name: values[rows] for name, values in self.infos.items()})
         return Step(observation, self.rewards[rows], terminated, self.ends[rows] ^ terminated, info)
 
     def signals(self, problem: Problem) -> Signals:
         """The task's signals after each step."""
         observation = problem.observations.assemble(self.next_observations)
-        return problem.signals(observation, self.infos, len(self))
+        return problem.signals(observation, _nested(self.infos), len(self))
 
 
 class Recorder:
@@ -76,7 +81,7 @@ class Recorder:
         step, ended = arena.last, ruling.terminated | ruling.truncated
         seen = [part.of(side) for side in (before, step.observation) for part in self._parts]
         self._steps.append((kept, ended, step.terminated, actions, step.reward, *seen))
-        self._infos.append(_numeric(step.info))
+        self._infos.append(dict(flat_entries(step.info)))
         return ended
 
     def _so_far(self) -> Demonstrations:
@@ -88,19 +93,38 @@ class Recorder:
         columns = map(by_episode, zip(*self._steps, strict=True))
         _, ends, terminations, actions, rewards, *seen = columns
         ends[keep.sum(axis=1).cumsum() - 1] = True
-        always = sorted(set(self._infos[0]).intersection(*self._infos))
+        shapes = [{(name, v.shape) for name, v in info.items()} for info in self._infos]
+        always = sorted(name for name, _ in set.intersection(*shapes))
         infos = {name: by_episode([step[name] for step in self._infos]) for name in always}
         before, after = seen[: len(self._parts)], seen[len(self._parts) :]
         return Demonstrations(before, actions, after, rewards, terminations, ends, infos)
 
 
-def _numeric(info: dict[str, Any]) -> dict[str, Array]:
-    return {
-        name: values
-        for name, values in info.items()
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
-        if not name.startswith("_") and np.all(info.get(f"_{name}", True))
-    }
+def random_play(
+    problem: Problem, count: int, steps: int, rng: np.random.Generator, machine: Machine
+) -> Demonstrations:
+    with Arena.open(problem, count, rng, machine) as arena:
+        return Recorder(arena, random_actor(problem.actions, rng)).until(steps)
+
+
+def flat_entries(info: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """The entries of a batch of infos that every environment gave, by their dotted names."""
+    for name, values in info.items():
+        if not str(name).startswith("_") and np.all(info.get(f"_{name}", True)):
+            if isinstance(values, dict):
+                yield from flat_entries(values, f"{prefix}{name}.")
+            elif isinstance(values, np.ndarray):
+                yield f"{prefix}{name}", values
+
+
+def _nested(entries: dict[str, Array]) -> dict[str, Any]:
+    """The flat names stay too, because a dot may be part of one."""
+    info: dict[str, Any] = {}
+    for name, values in entries.items():
+        *branches, leaf = name.split(".")
+        if not any(branch in entries for branch in accumulate(branches, "{}.{}".format)):
+            reduce(lambda node, key: node.setdefault(key, {}), branches, info)[leaf] = values
+    return info | entries
 
 
 class Experience(NamedTuple):

@@ -7,18 +7,22 @@ import numpy as np
 from appo._arrays import Floats
 from appo._machine import Machine
 from appo._settings import Settings
-from appo.environment._arena import Arena, random_actor
+from appo.environment._arena import Arena
 from appo.environment._problem import Problem
 from appo.offline._actors import as_actor, resolve_offline
 from appo.offline._datasets import read_demonstrations
-from appo.offline._demonstrations import Demonstrations, Recorder, replay
+from appo.offline._demonstrations import (
+    TRIAL_ENVS,
+    TRIAL_STEPS,
+    Demonstrations,
+    Recorder,
+    random_play,
+    replay,
+)
 from appo.policy._policy import OfflinePolicy
 from appo.reward._predictors import HoldLast
 from appo.reward._shaping import Shaping, margin_scales
 
-_TRIAL_STEPS = 2048
-_ENVS = 8
-"""Few environments, so that a few thousand steps are whole episodes."""
 _LEAST_LEAD = 0.02
 
 
@@ -41,10 +45,9 @@ def gather_evidence(
     problem: Problem, settings: Settings, machine: Machine, rng: np.random.Generator
 ) -> Evidence:
     """Play at random, and then record or read the demonstrations if the settings use them."""
-    task, count = problem.task, min(_ENVS, settings.envs)
-    trial, whole = (min(n, settings.steps // 4) for n in (_TRIAL_STEPS, settings.offline_steps))
-    with Arena.open(problem, count, rng, machine) as arena:
-        wandering = Recorder(arena, random_actor(problem.actions, rng)).until(trial)
+    task, count = problem.task, min(TRIAL_ENVS, settings.envs)
+    trial, whole = (min(n, settings.steps // 4) for n in (TRIAL_STEPS, settings.offline_steps))
+    wandering = random_play(problem, count, trial, rng, machine)
     scales = margin_scales(problem, wandering.signals(problem))
     evidence = Evidence(scales, replay(problem, wandering).features, len(wandering))
     if not settings.uses_offline:

@@ -12,14 +12,12 @@ from numpy.typing import ArrayLike
 from appo._arrays import Array, Floats
 from appo._errors import AppoError
 from appo._machine import Machine
-from appo.environment._arena import Arena, random_actor
 from appo.environment._backends import Step
 from appo.environment._problem import Problem, State
+from appo.offline._demonstrations import TRIAL_ENVS, TRIAL_STEPS, random_play
 from appo.reward._referee import Referee, Ruling
 from appo.reward._shaping import Shaping, guidance_weight, margin_scales
 from appo.tasks._task import Task
-
-_RANDOM_ENVS, _RANDOM_STEPS = 8, 256
 
 
 class Scoring:
@@ -84,10 +82,8 @@ def _shaping(
 def _random_scales(task: Task) -> Floats:
     """From new environments and a fixed seed, so that every copy of a wrapper pays the same."""
     problem, rng = Problem.of(replace(task, offline=None)), np.random.default_rng(0)
-    actor = random_actor(problem.actions, rng)
-    with Arena.open(problem, _RANDOM_ENVS, rng, Machine(backend="gymnasium")) as arena:
-        seen = [arena.step(actor(arena.state)).signals for _ in range(_RANDOM_STEPS)]
-    return margin_scales(problem, {name: np.stack([s[name] for s in seen]) for name in seen[0]})
+    played = random_play(problem, TRIAL_ENVS, TRIAL_STEPS, rng, Machine(backend="gymnasium"))
+    return margin_scales(problem, played.signals(problem))
 
 
 def _space(problem: Problem, inner: Space[Any]) -> Space[Any]:
