@@ -120,7 +120,10 @@ def both_halves():
         (table().drop(columns="time"), "--rate"),
         (table().filter(regex="time|ball|home"), "both teams"),
         (pd.concat([table(), table()]), "does not rise after sample 201"),
-        (table().assign(ball_status="out"), "alive or dead: line 2"),
+        (
+            table().assign(ball_status="out"),
+            "line 2: column 'ball_status' holds 'out', which is not alive or dead",
+        ),
         (both_halves(), "change ends"),
         (table().assign(time=table().time * 1e4), "in seconds"),
         (moved(table(), lambda x: x + 52.5), "does not fit a pitch"),

@@ -114,3 +114,20 @@ def test_an_npz_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "log.npz", x=np.array([1, None]))
     with pytest.raises(twtl.TwtlError, match="not a plain array"):
         twtl.read_table(tmp_path / "log.npz", ["x"])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])
+def test_a_column_of_words_is_read_as_truth_values_or_refused(tmp_path, suffix):
+    import pandas as pd
+
+    def read(*doors):
+        path, frame = tmp_path / f"log.{suffix}", pd.DataFrame({"x": [1, 2, 3], "Door": doors})
+        if suffix == "npz":
+            np.savez(path, x=[1, 2, 3], Door=doors)
+        else:
+            getattr(frame, f"to_{suffix}")(path, index=False)
+        return twtl.read_table(path, words={"door": {"Open": True, "shut": False}})
+
+    assert read("OPEN", "shut", "open")["Door"].tolist() == [True, False, True]
+    with pytest.raises(twtl.TwtlError, match="'ajar', which is not open or shut"):
+        read("ajar", "ajar", "open")

@@ -1,11 +1,9 @@
 """A plain table of positions: a row for each moment, and two columns for each player."""
 
-import json
 import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
@@ -17,7 +15,8 @@ from soccer_predictor.game._frames import LENGTH, WIDTH
 from soccer_predictor.tracking._match import Match, Tracks, match_from
 
 _PLAYER = re.compile(r"((?:home|away)_?.+)_[xy]")
-_STATUS, _WORDS = "ball_status", re.compile(r"\b(?:(alive)|dead)\b", re.IGNORECASE)
+_STATUS = "ball_status"
+_WORDS = {_STATUS.replace("_", gap): {"alive": True, "dead": False} for gap in "_ -"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Layout:
 
 def read_positions(path: Path, layout: Layout) -> Match:
     columns: dict[str, Array] = {}
-    for name, values in _read(path, layout).items():
+    for name, values in twtl.read_table(path, decimal=layout.decimal, words=_WORDS).items():
         if columns.setdefault(re.sub(r"[\s-]+", "_", name.casefold()), values) is not values:
             raise SoccerError(f"two of its columns are named {name!r}.")
     names = sorted({found[1] for name in columns if (found := _PLAYER.fullmatch(name))})
@@ -94,42 +93,3 @@ def _in_metres(places: Floats, layout: Layout) -> Floats:
                 "Give --pitch LENGTH WIDTH in the table's units, or --origin."
             )
     return np.asarray(shares * (LENGTH, WIDTH if layout.y_down else -WIDTH))
-
-
-def _read(path: Path, layout: Layout) -> dict[str, Array]:
-    """The columns of numbers, with the words alive and dead of `ball_status` as 1 and 0."""
-    columns = twtl.read_table(path, decimal=layout.decimal)
-    if path.suffix.casefold() == ".npz" or _STATUS in map(str.casefold, columns):
-        return columns
-    if path.suffix.casefold() in (".parquet", ".pq"):
-        return columns | _parquet_status(path)
-    return columns | _text_status(path)
-
-
-def _parquet_status(path: Path) -> dict[str, Array]:
-    from pyarrow import parquet
-
-    names = [name for name in parquet.read_schema(path).names if name.casefold() == _STATUS]
-    if not names:
-        return {}
-    cells = parquet.read_table(path, columns=names[:1])[0].to_pylist()
-    words = [str(cell or "alive").casefold() for cell in cells]
-    if others := set(words) - {"alive", "dead"}:
-        raise SoccerError(f"its {_STATUS} holds {min(others)!r:.40}, and not alive or dead.")
-    return {_STATUS: np.array(words) == "alive"}
-
-
-def _text_status(path: Path) -> dict[str, Array]:
-    """`read_table` knows how people save tables, and takes numbers only. So it gets a copy."""
-    content = path.read_bytes()
-    text = content.decode(json.detect_encoding(content), "replace")
-    if not re.search(rf"\b{_STATUS}\b", text, re.IGNORECASE):
-        return {}
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, path.name)
-        copy.write_bytes(_WORDS.sub(lambda word: "1" if word[1] else "0", text).encode())
-        try:
-            return twtl.read_table(copy, [_STATUS])
-        except twtl.TwtlError as error:
-            reason = str(error).removeprefix(f"{copy}: ")
-            raise SoccerError(f"{_STATUS} must be alive or dead: {reason}") from None

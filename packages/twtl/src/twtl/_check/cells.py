@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
@@ -13,6 +13,8 @@ from twtl._errors import TwtlError
 from twtl._trace import Array
 
 Decimal: TypeAlias = Literal[".", ","]
+Words: TypeAlias = Mapping[str, dict[str, bool]]
+"""For some columns, more words for true and false. Names and words are case-folded."""
 
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "on"], True)
 _TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "off"], False)
@@ -46,8 +48,11 @@ class Column:
     in a file with semicolons.
     """
 
-    def __init__(self, name: str, decimal: Decimal | None, *, points_may_group: bool) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, decimal: Decimal | None, words: Words, *, points_may_group: bool = False
+    ) -> None:
+        self.name, self._words = name, words.get(name.casefold(), {})
+        self._truths = _TRUTHS | self._words
         self._decimal = decimal
         self._points_may_group = points_may_group
         self._boolean: bool | None = None
@@ -58,7 +63,7 @@ class Column:
             self._decimal = self._decimal or _first_mark(cells)
         if self._decimal == "." or not (self._decimal or self._points_may_group):
             with suppress(ValueError):
-                return np.array(cells, dtype=np.float64)
+                return np.array([cell or "nan" for cell in cells], dtype=np.float64)
         self._decimal = self._decimal or _first_mark(cells)
         known: dict[str, float | bool] = {}
         for cell, line in zip(cells, lines, strict=True):
@@ -73,7 +78,7 @@ class Column:
         text = _tidy(cell)
         if text in _MISSING or text == "nan":
             return math.nan
-        value = _TRUTHS[text] if text in _TRUTHS else self._number(text, cell, line)
+        value = self._truths[text] if text in self._truths else self._number(text, cell, line)
         if self._boolean is None:
             self._boolean = isinstance(value, bool)
         elif self._boolean != isinstance(value, bool):
@@ -104,7 +109,9 @@ class Column:
             if text == self.name.casefold():
                 raise self._error(cell, line, "so a second table starts there") from None
             why = "which is not a number, true or false"
-            if self._boolean is None:
+            if self._words:
+                why = f"which is not {' or '.join(self._words)}"
+            elif self._boolean is None:
                 why += ". If that row gives units, delete it or start it with '# '"
             raise self._error(cell, line, why) from None
 

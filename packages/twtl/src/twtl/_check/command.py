@@ -120,7 +120,7 @@ def _read_input(
 ) -> tuple[dict[str, Array], bool]:
     """Standard input, and whether all of it was read. A pipe is read until the verdict settles."""
     stream = cast(io.BufferedReader, sys.stdin.buffer)
-    table = DelimitedTable(stream, formula.signals or None, decimal)
+    table = DelimitedTable(stream, formula.signals or None, decimal, {})
     if to_end or not formula.signals or (stream.seekable() and not stream.isatty()):
         return table.arrays(), True
     monitor = formula.monitor()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from twtl._check.cells import Column, Decimal, is_numeral, is_value
+from twtl._check.cells import Column, Decimal, Words, is_numeral, is_value
 from twtl._errors import TwtlError, near_miss
 from twtl._trace import Array
 
@@ -50,18 +50,24 @@ class DelimitedTable:
     """The columns `wanted` of a text table, or all that hold values."""
 
     def __init__(
-        self, stream: io.BufferedReader, wanted: Sequence[str] | None, decimal: Decimal | None
+        self,
+        stream: io.BufferedReader,
+        wanted: Sequence[str] | None,
+        decimal: Decimal | None,
+        words: Words,
     ) -> None:
         # What is not UTF-8, -16 or -32 is nearly always an accent in a column that nobody reads.
         encoding = json.detect_encoding(stream.peek(4)[:4])
         text = io.TextIOWrapper(stream, encoding, errors="replace", newline="")
-        self._wanted = wanted
+        self._wanted, self._words = wanted, words
         self._header, self._above, read_ahead = _find_header(text, wanted or ())
         self._lines = chain(read_ahead, text)
         names = self._header.names
         self._places = locate([n for n in names if n] if wanted is None else wanted, names)
         semicolons = self._header.separator == ";" and len(names) > 1
-        self._columns = [Column(n, decimal, points_may_group=semicolons) for n in self._places]
+        self._columns = [
+            Column(n, decimal, words, points_may_group=semicolons) for n in self._places
+        ]
 
     def samples(self) -> Iterator[tuple[int, dict[str, float | bool]]]:
         """Each row and its line number, as soon as it has arrived."""
@@ -75,12 +81,12 @@ class DelimitedTable:
         places = list(self._places.values())
         for line, row in self._rows():
             lines.append(line)
-            for place in places:
-                cells.append(row[place])
+            cells += map(row.__getitem__, places)
         arrays = {}
         for index, column in enumerate(self._columns):
             own = cells[index :: len(places)]
-            if self._wanted is not None or _holds_values(own):
+            asked_for = self._wanted is not None or column.name.casefold() in self._words
+            if asked_for or _holds_values(own):
                 arrays[column.name] = column.array(own, lines)
         if not arrays and self._wanted is None:
             raise TwtlError("no column holds numbers or truth values")

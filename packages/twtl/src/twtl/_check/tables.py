@@ -2,14 +2,13 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from twtl._check.cells import Decimal
+from twtl._check.cells import Column, Decimal, Words
 from twtl._check.delimited import DelimitedTable, locate
 from twtl._errors import TwtlError
 from twtl._extras import require
@@ -21,44 +20,50 @@ def read_table(
     columns: Iterable[str] | None = None,
     *,
     decimal: Decimal | None = None,
+    words: Mapping[str, Mapping[str, bool]] | None = None,
 ) -> dict[str, Array]:
     """A trace from a `.parquet`, an `.npz`, or a text file such as CSV or TSV.
 
     Pass `columns=formula.signals` to read only those, in any letter case. By default, every column
     of numbers or truth values is read. A missing value is NaN. `decimal` settles whether `1,234` is
-    a little over one or over a thousand, where no other cell of its column does.
+    a little over one or over a thousand, where no other cell of its column does. `words` reads
+    columns of words as truth values, as in `{"door": {"open": True, "shut": False}}`.
     """
     if decimal not in (None, ".", ","):
         raise TwtlError(f"decimal is '.' or ',', not {decimal!r}")
     path = Path(path)
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    folded = {
+        name.casefold(): {word.casefold(): bool(truth) for word, truth in truths.items()}
+        for name, truths in (words or {}).items()
+    }
     try:
         match path.suffix.casefold():
             case ".parquet" | ".pq":
-                return _read_parquet(path, wanted)
+                return _read_parquet(path, wanted, folded)
             case ".npz":
-                return _read_npz(path, wanted)
+                return _read_npz(path, wanted, folded)
             case _:
                 with path.open("rb") as stream:
-                    return DelimitedTable(stream, wanted, decimal).arrays()
+                    return DelimitedTable(stream, wanted, decimal, folded).arrays()
     except OSError as error:
         raise TwtlError(f"{path}: {error.strerror or error}") from None
     except TwtlError as error:
         raise TwtlError(f"{path}: {error}") from None
 
 
-def _read_parquet(path: Path, wanted: Sequence[str] | None) -> dict[str, Array]:
+def _read_parquet(path: Path, wanted: Sequence[str] | None, words: Words) -> dict[str, Array]:
     arrow, parquet = require("pyarrow"), require("pyarrow.parquet")
     try:
         with path.open("rb") as stream:
             file = parquet.ParquetFile(stream)
             names = file.schema_arrow.names
-            return _select(names, lambda name: file.read([name])[name].to_numpy(), wanted)
+            return _select(names, lambda name: file.read([name])[name].to_numpy(), wanted, words)
     except arrow.ArrowException as error:
         raise TwtlError(f"this is not a Parquet file that can be read: {error}") from None
 
 
-def _read_npz(path: Path, wanted: Sequence[str] | None) -> dict[str, Array]:
+def _read_npz(path: Path, wanted: Sequence[str] | None, words: Words) -> dict[str, Array]:
     def array(name: str) -> Any:
         try:
             return archive[name]
@@ -67,19 +72,28 @@ def _read_npz(path: Path, wanted: Sequence[str] | None) -> dict[str, Array]:
 
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return _select(archive.files, array, wanted)
+            return _select(archive.files, array, wanted, words)
     except zipfile.BadZipFile as error:
         raise TwtlError(f"this is not an archive from numpy.savez: {error}") from None
 
 
 def _select(
-    names: Sequence[str], column: Callable[[str], Any], wanted: Sequence[str] | None
+    names: Sequence[str], column: Callable[[str], Any], wanted: Sequence[str] | None, words: Words
 ) -> dict[str, Array]:
+    def read(name: str, stored: str) -> Array:
+        values = column(stored)
+        if name.casefold() in words and values.ndim == 1:
+            cells = list(map(str, values))
+            return Column(name, None, words).array(cells, range(1, len(cells) + 1))
+        return read_signal({name: values}, name)
+
     if wanted is not None:
-        places = locate(wanted, names)
-        return {name: read_signal({name: column(names[i])}, name) for name, i in places.items()}
+        return {name: read(name, names[i]) for name, i in locate(wanted, names).items()}
     arrays = {}
     for name in names:
-        with suppress(TwtlError):  # text, dates and the like
-            arrays[name] = read_signal({name: column(name)}, name)
+        try:
+            arrays[name] = read(name, name)
+        except TwtlError:  # Text, dates and the like are left out, unless they were asked for.
+            if name.casefold() in words:
+                raise
     return arrays
