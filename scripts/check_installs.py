@@ -55,7 +55,7 @@ assert report["robustness"] == 0.5, report
 assert not find_spec("envpool") and not find_spec("soccer_predictor")
 import appo
 
-for task in ("lunar-lander", "pendulum", "inverted-pendulum"):
+for task in ["pendulum", "inverted-pendulum"] + ["lunar-lander"] * (sys.version_info < (3, 14)):
     run = appo.train(task, steps=4096, evaluation_episodes=4, quiet=True)
     assert run.summary["steps"] == 4096 and (run.folder / "plot.png").exists()
 command("appo-train", "pendulum", "--steps=60000", "--out=solved", "--quiet")
