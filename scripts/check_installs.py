@@ -28,7 +28,8 @@ PROJECTS = {
     name: tomllib.loads((ROOT / "packages" / name / "pyproject.toml").read_text())["project"]
     for name in PACKAGES
 }
-UV = shutil.which("uv") or os.environ.get("UV", "uv")
+UV = os.environ.get("UV", "uv")
+"""`uv run` sets the variable."""
 
 # Each job is a program for the new environment, in which `command` runs one of its commands.
 PRELUDE = """
