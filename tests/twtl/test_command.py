@@ -133,3 +133,53 @@ def test_the_command_answers_while_its_input_is_still_open():
         live.stdin.flush()
         assert live.wait(timeout=120) == 1
         assert live.stdout.readline().startswith("violated")
+
+
+def oven(*doors, times=None):
+    times = times or [f"4.3.2025 23:{59 + t // 6}:{t % 6}0" for t in range(len(doors))]
+    rows = (f"{time};{door}\n" for time, door in zip(times, doors, strict=True))
+    return "Oven 3;\n;\nTimestamp;Door\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(("doors", "code"), [("soosos", 0), ("ssooos", 1), ("ooosss", 1)])
+def test_a_rule_for_every_row_of_a_spreadsheet(check, doors, code):
+    log = oven(*({"o": "Open", "s": "shut"}[letter] for letter in doors))
+    options = ("--always", "--words", "door=open/shut", "--period", "10")
+    assert check("!Door | [!Door]^[0,20s]", log, *options)[0] == code
+
+
+@pytest.mark.parametrize(
+    ("times", "period", "message"),
+    [
+        (["0", "0,5", "1", "2", "2,5"], "0.5", "line 7: column 'Timestamp' jumps from 1 to 2"),
+        (["0", "1", "2", "0", "1"], "1", "jumps from 2 to 0"),
+        (["6:00:00", "6:00:10", "6:00:20", "6:01:00", "6:01:10"], "10", "jumps from 6:00:20"),
+        (["6:00:00", "6:00:10", "6:00:20", "6:00:30", "6:00:40"], "1", "10 s apart"),
+        (["23:59:40", "23:59:50", "0:00:00", "0:00:10", "0:00:20"], "10", "satisfied"),
+        (["6:00:00", "6:00:00", "6:00:01", "6:00:01", "6:00:02"], "0.5", "satisfied"),
+        (["0", "498", "1010", "1500", "1993"], "0.5", "satisfied"),
+    ],
+)
+def test_times_must_agree_with_the_period(check, times, period, message):
+    assert message in check("H^4 Door", oven(*["yes"] * 5, times=times), "--period", period)[1]
+
+
+def test_a_gap_in_the_times_of_an_archive_is_refused(check):
+    np.savez("log.npz", time=np.array([0, 1, 2, 5], "datetime64[s]"), x=np.ones(4))
+    assert "jumps" in check("H^3 x", None, "--period", "1", file="log.npz")[1]
+
+
+def test_an_early_verdict_names_no_sample_past_the_end(check):
+    code, report = check("![H^3 x > 0]^[0,5]", table(0, 0, 0, 0), "--json")
+    assert (code, report["relaxation"]) == (0, None)
+    assert report["reason"] == "Whatever follows, the formula is met."
+
+
+def test_minutes_and_hours_are_units_and_min_is_still_a_function(check):
+    text = "[H^2min x > 0]^[0,1h] & H^2min(x, 1) > 0"
+    report = check(text, table(1), "--period", "30", "--json")[1]
+    assert report["formula"] == "[H^4 x > 0]^[0,120] & H^2 min(x, 1) > 0"
+
+
+def test_a_missing_column_lists_the_header_and_not_the_title(check):
+    assert "are: Timestamp, Door" in check("Hatch", oven("yes"))[1]

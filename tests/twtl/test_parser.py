@@ -151,8 +151,8 @@ def test_seconds():
     assert twtl.parse("H^3600s A", period=1 / 30).horizon == 108_000
     with pytest.raises(twtl.TwtlError, match=r"0\.2s or 0\.3s would do"):
         twtl.parse("H^0.25s A", period=0.1)
-    with pytest.raises(twtl.TwtlError, match="unknown unit 'min'"):
-        twtl.parse("[A]^[0,2min]", period=0.1)
+    with pytest.raises(twtl.TwtlError, match="unknown unit 'days'"):
+        twtl.parse("[A]^[0,2days]", period=0.1)
     with pytest.raises(twtl.TwtlError, match="above 0"):
         twtl.parse("A", period=0)
 

@@ -12,7 +12,7 @@ from twtl._limits import MAX_HORIZON
 Duration: TypeAlias = int | str | timedelta
 """A number of steps, or a time such as `"0.5s"`, `"20ms"` or a `timedelta`."""
 
-_SECONDS = {"s": 1.0, "ms": 1e-3}
+_SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0, "h": 3600.0}
 
 
 def check_period(period: float | None) -> None:
@@ -27,7 +27,7 @@ def steps(duration: Duration, period: float | None) -> int:
     shown = f"{amount:g}{unit}"
     if unit:
         if unit not in _SECONDS:
-            raise TwtlError(f"unknown unit {unit[:30]!r}: a duration is in steps, s or ms")
+            raise TwtlError(f"unknown unit {unit[:30]!r}: a duration is in steps, ms, s, min or h")
         if period is None:
             raise TwtlError(f"{shown} needs the sampling period: give `period`, in seconds")
         amount *= _SECONDS[unit] / period

@@ -13,6 +13,10 @@ from twtl._errors import TwtlError
 from twtl._limits import MAX_CHARACTERS, MAX_DEPTH, MAX_SIZE
 from twtl._printer import IDENTIFIER
 
+# A unit needs an operand after it: in `H^3s>1`, `s` is a signal, and `H^3min(x,y)>1` has a call.
+_OPERAND = r"[(~¬`]|!(?!=)"
+_UNIT = rf"m?s(?=\s*({_OPERAND})|\s+[\w.+-])|(min|h)(?=\s+({_OPERAND}|\w))"
+
 # Formulas and arithmetic share one grammar, because a bracket may open either. A chain is flat,
 # because how far a hold reaches depends on what its operands are: `_parser` settles both.
 _GRAMMAR = rf"""
@@ -30,8 +34,7 @@ link: (NOT | HOLD)* comparison
     | _LEFT chain RIGHT _CARET _LEFT time _COMMA time RIGHT -> within
 time: NUMBER [NAME]
 
-// A unit needs an operand after it: in `H^3s>1`, `s` is a signal.
-HOLD.2: /H\s*\^\s*[0-9]+(\.[0-9]+)?(m?s(?=\s*([(~¬`]|!(?!=))|\s+[\w.+-]))?/
+HOLD.2: /H\s*\^\s*[0-9]+(\.[0-9]+)?({_UNIT})?/
 CONSTANT.2: /([Tt]rue|[Ff]alse)\b/
 NUMBER.2: /([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?/
 RELATION.2: /[<>=!]=|[<>]/
@@ -60,6 +63,7 @@ _ARITHMETIC = {"NAME", "NUMBER", "PLUS", "MINUS", "TIMES", "SLASH", "_COMMA"}
 _CLOSERS = {"_OPEN": "CLOSE", "_LEFT": "RIGHT"}
 _WINDOW = "a window is written [f]^[a,b], with whole numbers 0 <= a <= b"
 _HOLD = "a hold is written H^d s, with a whole number d >= 0"
+_BACKTICKS = "a name with spaces or signs goes in backticks, as in `Temp (C)`"
 _STRAY = {
     "=": "equality is written ==",
     "≤": "write <=",
@@ -98,7 +102,7 @@ def syntax_tree(text: str) -> Tree[Token]:
     try:
         return _lark().parse(text)
     except UnexpectedCharacters as error:
-        hint = f": {_STRAY[error.char]}" if error.char in _STRAY else ""
+        hint = f": {_STRAY.get(error.char, _BACKTICKS)}"
         raise TextError(f"unexpected character {error.char!r}{hint}", error.pos_in_stream) from None
     except UnexpectedToken as error:
         raise _unexpected(error, text) from None
@@ -121,12 +125,16 @@ def _unexpected(error: UnexpectedToken, text: str) -> TextError:
     at_end = token.type == "$END"
     if at_end and not token.end_pos:
         return TextError("the formula is empty", 0)
-    offset = token.end_pos if at_end else token.start_pos
+    offset = (token.end_pos if at_end else token.start_pos) or 0
     before = text[:offset].rstrip()
     if token.type == "_CARET" and before.endswith("H"):
         hint = _HOLD
     elif token.type == "_CARET":
         hint = "conjunction is written &, a square is written x * x, and a window [f]^[a,b]"
+    elif token == ">" and before.endswith("-"):
+        hint = "'if A then B' is written !A | B"
+    elif token.type == "_COMMA" and before[-1:].isdigit() and text[offset + 1 :][:1].isdigit():
+        hint = f"a number has a decimal point, and {_WINDOW}"
     elif "CONSTANT" in expected:
         hint = "a proposition, a comparison, a hold or a window has to come here"
     elif "AND" not in expected:

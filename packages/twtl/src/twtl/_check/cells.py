@@ -30,6 +30,13 @@ _SPACED = re.compile(r"[+-]?\d{1,3}([ ']\d{3})+([.,]\d*)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
+def fold(words: Mapping[str, Mapping[str, bool]]) -> Words:
+    return {
+        name.casefold(): {word.casefold(): bool(truth) for word, truth in truths.items()}
+        for name, truths in words.items()
+    }
+
+
 def is_value(cell: str) -> bool:
     """Whether `cell` looks like a number or a truth value."""
     text = _tidy(cell)
@@ -112,7 +119,10 @@ class Column:
             if self._words:
                 why = f"which is not {' or '.join(self._words)}"
             elif self._boolean is None:
-                why += ". If that row gives units, delete it or start it with '# '"
+                why += (
+                    ". If that row gives units, delete it or start it with '# '. For a column of "
+                    "words, give --words COLUMN=TRUE/FALSE (in Python, words=)"
+                )
             raise self._error(cell, line, why) from None
 
     def _error(self, cell: str, line: int, why: str) -> TwtlError:

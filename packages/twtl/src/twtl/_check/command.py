@@ -4,6 +4,7 @@ import argparse
 import io
 import math
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from typing import cast
 
 import numpy as np
 
-from twtl._check.cells import Decimal
+from twtl._builder import within
+from twtl._check.cells import Words, fold
 from twtl._check.delimited import DelimitedTable
 from twtl._check.report import Report
 from twtl._check.tables import read_table
@@ -58,6 +60,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--define", metavar="NAME=FORMULA", action="append", default=[], help="name a part")
     add("--period", metavar="SECONDS", type=float, help="between samples, for durations like 2s")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where 1,234 is ambiguous")
+    add(
+        "--words",
+        metavar="COLUMN=TRUE/FALSE",
+        action="append",
+        default=[],
+        help="door=open/shut",
+    )
+    add("--always", action="store_true", help="check from every row, and not only from the first")
     add("--allow-infeasible", action="store_true", help="keep a window too tight for its body")
     add("--to-end", action="store_true", help="read a pipe to its end, past the verdict")
     return parser
@@ -71,13 +81,19 @@ def _check(options: argparse.Namespace) -> int:
         period=options.period,
         allow_infeasible=options.allow_infeasible,
     )
+    words, wanted = _words(options.words), formula.signals or None
     if options.file == "-":
-        trace, ended = _read_input(formula, options.decimal, to_end=options.to_end)
-    else:
-        trace, ended = (
-            read_table(options.file, formula.signals or None, decimal=options.decimal),
-            True,
+        table = DelimitedTable(
+            cast(io.BufferedReader, sys.stdin.buffer), wanted, options.decimal, words
         )
+        whole = options.to_end or options.always or not wanted
+        if whole or (sys.stdin.buffer.seekable() and not sys.stdin.buffer.isatty()):
+            trace, ended = table.arrays(options.period), True
+        else:
+            trace, ended = _until_settled(formula, table)
+    else:
+        given = {"decimal": options.decimal, "words": words, "period": options.period}
+        trace, ended = read_table(options.file, wanted, **given), True
     if not trace:
         raise TwtlError("the table has no column of numbers or truth values")
     for name, column in trace.items():
@@ -86,6 +102,8 @@ def _check(options: argparse.Namespace) -> int:
                 f"signal {name!r} has shape {column.shape}, and the command checks one trace, of "
                 "shape (T,). In Python, formula.satisfied takes a batch"
             )
+    if options.always and (last := len(column) - 1) > formula.horizon:
+        formula = ~within(~formula, 0, last)
     report = Report.of(formula, trace, ended=ended)
     if options.plot:
         _save_plot(report, options.plot)
@@ -115,14 +133,20 @@ def _definitions(arguments: Sequence[str]) -> dict[str, str]:
     return definitions
 
 
-def _read_input(
-    formula: Formula, decimal: Decimal | None, *, to_end: bool
-) -> tuple[dict[str, Array], bool]:
-    """Standard input, and whether all of it was read. A pipe is read until the verdict settles."""
-    stream = cast(io.BufferedReader, sys.stdin.buffer)
-    table = DelimitedTable(stream, formula.signals or None, decimal, {})
-    if to_end or not formula.signals or (stream.seekable() and not stream.isatty()):
-        return table.arrays(), True
+def _words(arguments: Sequence[str]) -> Words:
+    words = {}
+    for argument in arguments:
+        if not (parts := re.fullmatch(r"(.+)=([^/]+)/([^/]+)", argument)):
+            raise TwtlError(
+                f"--words takes COLUMN=TRUE/FALSE, such as door=open/shut: {argument!r}"
+            )
+        name, true, false = map(str.strip, parts.groups())
+        words[name] = {true: True, false: False}
+    return fold(words)
+
+
+def _until_settled(formula: Formula, table: DelimitedTable) -> tuple[dict[str, Array], bool]:
+    """The rows of a live stream up to the verdict, and whether that was all of them."""
     monitor = formula.monitor()
     columns: dict[str, list[float | bool]] = {name: [] for name in formula.signals}
     for line, sample in table.samples():

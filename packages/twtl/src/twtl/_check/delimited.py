@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from twtl._check.cells import Column, Decimal, Words, is_numeral, is_value
+from twtl._check.clock import check_clock, time_column
 from twtl._errors import TwtlError, near_miss
 from twtl._trace import Array
 
@@ -32,10 +33,9 @@ def locate(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
             raise TwtlError(f"columns {found[0] + 1} and {found[1] + 1} are both named {name!r}")
         if not found:
             listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
-            raise TwtlError(
-                f"there is no column {name!r}.{near_miss(name, names)} "
-                f"The columns are: {listed:.400}"
-            )
+            garbled = "\N{REPLACEMENT CHARACTER}" in listed
+            hint = " Save the file as CSV UTF-8." if garbled else near_miss(name, names)
+            raise TwtlError(f"there is no column {name!r}.{hint} The columns are: {listed:.400}")
         places[name] = found[0]
     return places
 
@@ -74,14 +74,19 @@ class DelimitedTable:
         for line, row in self._rows():
             yield line, {c.name: c.value(row[self._places[c.name]], line) for c in self._columns}
 
-    def arrays(self) -> dict[str, Array]:
-        """Each column, whole."""
+    def arrays(self, period: float | None = None) -> dict[str, Array]:
+        """Each column, whole. With `period`, a column of times is checked against it."""
         lines: list[int] = []
         cells: list[str] = []
         places = list(self._places.values())
+        clock, times = time_column(self._header.names) if period else None, []
         for line, row in self._rows():
             lines.append(line)
+            if clock is not None:
+                times.append(row[clock])
             cells += map(row.__getitem__, places)
+        if period and clock is not None:
+            check_clock(self._header.names[clock], times, lines, period)
         arrays = {}
         for index, column in enumerate(self._columns):
             own = cells[index :: len(places)]
@@ -134,10 +139,8 @@ def _find_header(text: Iterator[str], wanted: Sequence[str]) -> tuple[_Header, i
                 return header, number, lines[number:]
         headers = [header for header in _headers(line) if _could_head(header, wanted)]
         if not wanted:
-            named = sum(map(bool, candidates[0].names)) if candidates else 0
-            headers = [
-                h for h in headers if _is_usual(h, widths) and sum(map(bool, h.names)) >= named
-            ]
+            named = _named(candidates[0]) if candidates else 0
+            headers = [h for h in headers if _is_usual(h, widths) and _named(h) >= named]
         if headers:
             candidates, number = headers, count
     if candidates:
@@ -165,6 +168,10 @@ def _is_usual(header: _Header, widths: Counter[tuple[str, int]]) -> bool:
     return 2 * widths[header.separator, len(header.names)] > max(same)
 
 
+def _named(header: _Header) -> int:
+    return sum(map(bool, header.names))
+
+
 def _found(header: _Header, wanted: Sequence[str]) -> int:
     names = {name.casefold() for name in header.names}
     return sum(name.casefold() in names for name in wanted)
@@ -184,12 +191,14 @@ def _is_sample(cells: list[str], header: _Header, wanted: Sequence[str]) -> bool
 
 def _no_header(lines: list[str], wanted: Sequence[str]) -> TwtlError:
     if any("\0" in line or line.count("\N{REPLACEMENT CHARACTER}") > 20 for line in lines):
-        return TwtlError("this is not text. Save it as CSV or TSV, or name it .parquet or .npz")
+        return TwtlError(
+            "this is not text. Export a spreadsheet as CSV. Parquet and NPZ need their suffix"
+        )
     headers = [header for line in lines for header in _headers(line)[:1]]
     if not any(any(header.names) for header in headers):
         return TwtlError("there is nothing in it, not even a header")
     if named := [header for header in headers if _could_head(header, ())]:
-        likeliest = max(named, key=lambda h: (_found(h, wanted), h.separator != " ", len(h.names)))
+        likeliest = max(named, key=lambda h: (_found(h, wanted), h.separator != " ", _named(h)))
         try:
             locate(wanted, likeliest.names)
         except TwtlError as error:

@@ -38,7 +38,8 @@ class Report:
         # A gap after the horizon leaves the relaxation unknown, and is no fault in the verdict.
         with suppress(TwtlError):
             shift = formula.relaxation(trace)
-            if shift < math.inf or (ended and verdict is not None):
+            whole = len(next(iter(trace.values()))) > formula.horizon
+            if shift < math.inf or (ended and (verdict is False or whole)):
                 relaxation = shift
                 windows = formula.lateness(trace)
         samples = len(next(iter(trace.values())))

@@ -3,16 +3,20 @@
 import os
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from twtl._check.cells import Column, Decimal, Words
+from twtl._check.cells import Column, Decimal, Words, fold
+from twtl._check.clock import check_clock, time_column
 from twtl._check.delimited import DelimitedTable, locate
 from twtl._errors import TwtlError
 from twtl._extras import require
 from twtl._trace import Array, read_signal
+
+_Select = Callable[[Sequence[str], Callable[[str], Any]], dict[str, Array]]
 
 
 def read_table(
@@ -21,49 +25,49 @@ def read_table(
     *,
     decimal: Decimal | None = None,
     words: Mapping[str, Mapping[str, bool]] | None = None,
+    period: float | None = None,
 ) -> dict[str, Array]:
     """A trace from a `.parquet`, an `.npz`, or a text file such as CSV or TSV.
 
     Pass `columns=formula.signals` to read only those, in any letter case. By default, every column
     of numbers or truth values is read. A missing value is NaN. `decimal` settles whether `1,234` is
     a little over one or over a thousand, where no other cell of its column does. `words` reads
-    columns of words as truth values, as in `{"door": {"open": True, "shut": False}}`.
+    columns of words as truth values, as in `{"door": {"open": True, "shut": False}}`. With
+    `period`, the seconds between rows, a table whose column of times has a gap is refused.
     """
     if decimal not in (None, ".", ","):
         raise TwtlError(f"decimal is '.' or ',', not {decimal!r}")
     path = Path(path)
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    folded = {
-        name.casefold(): {word.casefold(): bool(truth) for word, truth in truths.items()}
-        for name, truths in (words or {}).items()
-    }
+    folded = fold(words or {})
+    select = partial(_select, wanted=wanted, words=folded, period=period)
     try:
         match path.suffix.casefold():
             case ".parquet" | ".pq":
-                return _read_parquet(path, wanted, folded)
+                return _read_parquet(path, select)
             case ".npz":
-                return _read_npz(path, wanted, folded)
+                return _read_npz(path, select)
             case _:
                 with path.open("rb") as stream:
-                    return DelimitedTable(stream, wanted, decimal, folded).arrays()
+                    return DelimitedTable(stream, wanted, decimal, folded).arrays(period)
     except OSError as error:
         raise TwtlError(f"{path}: {error.strerror or error}") from None
     except TwtlError as error:
         raise TwtlError(f"{path}: {error}") from None
 
 
-def _read_parquet(path: Path, wanted: Sequence[str] | None, words: Words) -> dict[str, Array]:
+def _read_parquet(path: Path, select: _Select) -> dict[str, Array]:
     arrow, parquet = require("pyarrow"), require("pyarrow.parquet")
     try:
         with path.open("rb") as stream:
             file = parquet.ParquetFile(stream)
             names = file.schema_arrow.names
-            return _select(names, lambda name: file.read([name])[name].to_numpy(), wanted, words)
+            return select(names, lambda name: file.read([name])[name].to_numpy())
     except arrow.ArrowException as error:
         raise TwtlError(f"this is not a Parquet file that can be read: {error}") from None
 
 
-def _read_npz(path: Path, wanted: Sequence[str] | None, words: Words) -> dict[str, Array]:
+def _read_npz(path: Path, select: _Select) -> dict[str, Array]:
     def array(name: str) -> Any:
         try:
             return archive[name]
@@ -72,13 +76,17 @@ def _read_npz(path: Path, wanted: Sequence[str] | None, words: Words) -> dict[st
 
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return _select(archive.files, array, wanted, words)
+            return select(archive.files, array)
     except zipfile.BadZipFile as error:
         raise TwtlError(f"this is not an archive from numpy.savez: {error}") from None
 
 
 def _select(
-    names: Sequence[str], column: Callable[[str], Any], wanted: Sequence[str] | None, words: Words
+    names: Sequence[str],
+    column: Callable[[str], Any],
+    wanted: Sequence[str] | None,
+    words: Words,
+    period: float | None,
 ) -> dict[str, Array]:
     def read(name: str, stored: str) -> Array:
         values = column(stored)
@@ -87,6 +95,9 @@ def _select(
             return Column(name, None, words).array(cells, range(1, len(cells) + 1))
         return read_signal({name: values}, name)
 
+    if period and (clock := time_column(names)) is not None:
+        times = list(map(str, column(names[clock])))
+        check_clock(names[clock], times, range(1, len(times) + 1), period)
     if wanted is not None:
         return {name: read(name, names[i]) for name, i in locate(wanted, names).items()}
     arrays = {}

@@ -33,7 +33,7 @@ def met_at(story: Story, attempt: Attempt) -> int:
 
 
 def _success(story: Story, whole: Attempt, stages: list[Attempt]) -> str:
-    if not story.verdict(whole):
+    if not story.verdict(whole) or met_at(story, whole) >= story.samples:
         return "Whatever follows, the formula is met."
     if not stages:
         return f"{_quoted(whole.node)} was met at sample {met_at(story, whole)}."
