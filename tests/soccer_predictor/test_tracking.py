@@ -196,3 +196,15 @@ def test_found_passes_agree_with_a_real_matchs_event_data():
         times = logged.query("team_side == @side and time < 360").time.to_numpy()
         close = np.abs(kicks[:, None] - times) < 1.5
         assert min(close.any(axis=0).mean(), close.any(axis=1).mean()) > 0.8
+
+
+def test_a_match_is_known_again_under_another_pitch(tmp_path, capsys):
+    """Or else its training spells would come back as held-out ones."""
+    table().to_csv(path := tmp_path / "match.csv", index=False)
+    command = ["import", str(path), "--to", str(tmp_path / "games")]
+    main(command)
+    with pytest.raises(SystemExit):
+        main([*command, "--pitch", "104", "67"])
+    assert "holds this match already" in capsys.readouterr().err
+    other = read_match(path, layout=Layout(pitch=(104, 67), y_down=True)).games()
+    assert [game.source for game in read_games(tmp_path / "games")] == [g.source for g in other]

@@ -1,7 +1,6 @@
 """The command soccer. Each subcommand imports what it needs, because torch is slow to."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,8 +11,8 @@ from tyro.conf import Positional
 
 import appo
 import soccer_predictor as soccer
-from soccer_predictor._storage import SUFFIX, check_new, locked
-from soccer_predictor.game._files import game_file, game_files, next_number
+from soccer_predictor._storage import SUFFIX, check_new
+from soccer_predictor.game._files import add_games
 from soccer_predictor.game._frames import Game
 from soccer_predictor.game._images import FADE
 from soccer_predictor.tracking._table import Layout
@@ -78,15 +77,7 @@ def import_(
     games = soccer.read_match(*files, provider=provider, layout=layout).games()
     if not games:
         raise soccer.SoccerError("The match has no two seconds of unbroken play with the ball.")
-    with locked(to):
-        held = Counter(game.source for game in (soccer.read_games(to) if game_files(to) else []))
-        number = next_number(to)
-        for game in games:
-            held[game.source] -= 1
-            if held[game.source] < 0:
-                soccer.write_game(game_file(to, number), game)
-                number += 1
-    _summarise(games, to)
+    _summarise(add_games(to, games), to)
 
 
 def draw(
@@ -118,6 +109,7 @@ def draw(
         match = soccer.read_match(*files, provider=provider, layout=layout)
         frames = match.frames(period, away=away)
     soccer.draw_game(frames, out, start, seconds, fade)
+    print(f"Wrote {out}. The team in red attacks to the right, and the ball is green.")
 
 
 def fit(
@@ -170,7 +162,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands: list[Callable[..., None]] = [play, record, import_, draw, fit, score]
     try:
         named = {command.__name__.rstrip("_"): command for command in commands}
-        tyro.extras.subcommand_cli_from_dict(named, prog="soccer", args=arguments)
+        names = (tyro.conf.PositionalMetavarFromFieldName,)
+        tyro.extras.subcommand_cli_from_dict(named, prog="soccer", args=arguments, config=names)
     except appo.AppoError as error:
         print(f"soccer: {error}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -52,7 +52,7 @@ def record(
         rng = np.random.default_rng([seed, number])
         count = min(_GAMES_AT_ONCE, -(-(steps - done) // length))
         engine = Engine(scenario, count, int(rng.integers(2**30)), threads, length)
-        bar = tqdm(desc="Recording", initial=done, total=steps, unit="step", disable=quiet)
+        bar = tqdm(desc="Recording", initial=done, total=steps, unit="step", disable=quiet or None)
         with closing(engine), bar:
             for frames, actions in _play(engine, count, steps - done, rng, bar):
                 games.append(Game(frames, actions, f"{scenario} {seed} {number}"))

@@ -1,11 +1,13 @@
 """Games on disk: one file of states for each, in a folder."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from soccer_predictor._arrays import Floats
 from soccer_predictor._errors import SoccerError
-from soccer_predictor._storage import SUFFIX, read_arrays, write_arrays
+from soccer_predictor._storage import SUFFIX, locked, read_arrays, write_arrays
 from soccer_predictor.game._frames import Frames, Game
 
 _KIND = "recorded game"
@@ -42,3 +44,28 @@ def read_games(path: str | Path) -> list[Game]:
     if not games:
         raise SoccerError(f"{path} holds no games. `soccer record` and `soccer import` make them.")
     return games
+
+
+def add_games(folder: Path, games: list[Game]) -> list[Game]:
+    """Store those of the games that the folder lacks, and give all that it then holds."""
+    with locked(folder):
+        held = read_games(folder) if game_files(folder) else []
+        balls = defaultdict(list)
+        for game in held:
+            balls[game.source].append(game.frames.ball)
+        new, number = [], next_number(folder)
+        for game in games:
+            if not balls[game.source]:
+                new.append(game)
+            elif not _alike(balls[game.source].pop(0), game.frames.ball):
+                raise SoccerError(
+                    f"{folder} holds this match already, with another pitch, origin or direction. "
+                    "Give the same options as then, or choose another folder."
+                )
+        for index, game in enumerate(new):
+            write_game(game_file(folder, number + index), game)
+    return held + new
+
+
+def _alike(first: Floats, second: Floats) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, atol=0.02, equal_nan=True)

@@ -17,7 +17,7 @@ THRESHOLD = 0.7
 """Of eq. 32."""
 FAR = 5
 """From this many steps ahead, a forecast counts as early."""
-_BINS = 10
+_BINS, _FEW_PASSES = 10, 30
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Scores:
             f"Before the kick and {FAR} or more steps ahead: average precision {precision:.3f}, "
             f"base rate {base:.3f}. By the unconditional chances: {self.unconditional:.3f}."
         )
+        if self.passes < _FEW_PASSES:
+            lines.append("So few passes give only a rough figure.")
         if not np.isnan(self.confident_chance):
             lines.append(
                 f"Chances of {THRESHOLD} or more average {self.confident_chance:.3f}, "

@@ -50,7 +50,9 @@ def fit(
         raise SoccerError(f"The device {device!r} can't be used: {error}") from None
     optimiser = torch.optim.AdamW(model.network.parameters(), weight_decay=_DECAY, fused=True)
     rng, total, done = np.random.default_rng(seed), epochs * len(passes), 0
-    with tqdm(desc=f"Training on the {view}", total=total, unit="frame", disable=quiet) as bar:
+    with tqdm(
+        desc=f"Training on the {view}", total=total, unit="frame", disable=quiet or None
+    ) as bar:
         for _ in range(epochs):
             for minibatch in _minibatches(training, view, rng):
                 seen, *targets = (column.to(device) for column in minibatch)

@@ -43,6 +43,11 @@ class Match:
     """A real match at 10 frames a second. `US` is the home team, attacking to the right."""
 
     periods: dict[int, Frames]
+    movers: dict[int, Ints]
+    """At each frame, how many of the ball and the players move towards the source's +x.
+
+    No choice of pitch or origin changes that, so it tells a spell of play from all others.
+    """
 
     def frames(self, period: int | None = None, *, away: bool = False) -> Frames:
         """One period, by default the first, as the home team or the away team sees it."""
@@ -54,11 +59,11 @@ class Match:
     def games(self) -> list[Game]:
         """Each spell of play of two seconds or more, once for each team."""
         games = []
-        for frames in self.periods.values():
+        for number, frames in self.periods.items():
             for rows in _runs(frames.in_play):
                 if frames.in_play[rows.start] and len(spell := frames[rows]) >= _SHORTEST_SPELL:
                     # Named for its contents, so that a model knows it again under any file name.
-                    source = f"match {zlib.crc32(spell.ball.tobytes()):08x}"
+                    source = f"match {zlib.crc32(self.movers[number][rows].tobytes()):08x}"
                     unknown = np.full(len(spell), -1)
                     games += [Game(view, unknown, source) for view in (spell, _turned(spell))]
         return games
@@ -70,10 +75,11 @@ def match_from(tracks: Tracks) -> Match:
     if np.isnan(tracks.players).all():
         raise SoccerError("it never gives a player's position.")
     numbers = dict.fromkeys(tracks.period.tolist())
-    return Match({number: _period(tracks, number) for number in numbers})
+    frames, movers = zip(*(_period(tracks, number) for number in numbers), strict=True)
+    return Match(*(dict(zip(numbers, part, strict=True)) for part in (frames, movers)))
 
 
-def _period(tracks: Tracks, number: int) -> Frames:
+def _period(tracks: Tracks, number: int) -> tuple[Frames, Ints]:
     rows = tracks.period == number
     time = tracks.time[rows] - tracks.time[rows][0]
     if (backwards := np.flatnonzero(~(np.diff(time) > 0))).size:
@@ -91,13 +97,16 @@ def _period(tracks: Tracks, number: int) -> Frames:
     ball, height = ball[:, :2], ball[:, 2]
     if _home_attacks_left(players, tracks.away, number):
         ball, players = -ball, -players
-    alive = tracks.alive[rows][np.searchsorted(time, grid + 1e-6) - 1]
+    latest = np.searchsorted(time, grid + 1e-6) - 1
+    alive = tracks.alive[rows][latest]
+    x = np.column_stack([tracks.ball[rows, 0], tracks.players[rows, :, 0]])
+    movers = (np.diff(x, axis=0, append=x[-1:]) > 0).sum(axis=1, dtype=np.uint8)[latest]
     in_play = alive & (np.abs(ball) <= _CORNER + _OUT).all(axis=1)
     owner = np.where(in_play, owners(ball, height, players), NOBODY)
     team = np.where(owner == NOBODY, NOBODY, tracks.away[owner].astype(int))
     teams = np.stack([_on_pitch(players[:, tracks.away == side]) for side in (False, True)], axis=1)
     still, no_goals = np.zeros(len(grid), int), np.zeros((len(grid), 2), int)
-    return Frames(teams, ball, _active(teams, ball), still, team, owner, in_play, no_goals)
+    return Frames(teams, ball, _active(teams, ball), still, team, owner, in_play, no_goals), movers
 
 
 def _resampled(values: Floats, time: Floats, grid: Floats) -> Floats:
