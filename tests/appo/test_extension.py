@@ -183,3 +183,16 @@ def test_signals_read_nested_and_worded_infos_in_recordings_too(tmp_path):
     assert appo.record_demonstrations(task, shown, episodes=3)["success_rate"] == 1
     run = appo.train(Task(Talker, on_time, demonstrations=shown, **keys), out=tmp_path / "run")
     assert run.summary["offline_success_rate"] == run.summary["success_rate"] == 1
+
+
+def test_an_agent_forgets_its_verdict_when_an_episode_starts(tmp_path):
+    agent, env = appo.load(appo.train(ticking(), out=tmp_path).folder), Ticker()
+    for _ in range(2):
+        observation, info = env.reset()
+        agent.reset()
+        assert agent.state is None
+        while agent.verdict is None:
+            observation, *_, info = env.step(agent(observation, info))
+        assert (agent.verdict, env.time) == (True, 6)
+    with pytest.raises(AppoError, match="give the step's info"):
+        agent(observation)

@@ -35,7 +35,8 @@ class Agent:
 
     def reset(self) -> None:
         """The next observation is the first of an episode."""
-        self._fresh = True
+        self._fresh, self._state = True, None
+        self._follower.verdict[:] = 0
 
     def __call__(
         self, observation: Any, info: dict[str, Any] | None = None, *, greedy: bool = False
@@ -43,6 +44,8 @@ class Agent:
         """The action for one environment. Give `info` too if the task reads it."""
         batch = self.problem.observations.batch(observation)
         task = self.problem.task
+        if task.info and info is None and not self._fresh:
+            raise AppoError(f"The task reads {task.info[0]!r}, so give the step's info as well.")
         infos = batch_infos([info or {}]) if task.info or task.signals else {}
         self._state = state = self._follower.see(batch, infos, np.array([self._fresh]))
         self._fresh = False
@@ -56,7 +59,7 @@ class Agent:
 
     @property
     def state(self) -> State | None:
-        """What the agent saw at its last call, as a batch of one: its features, stage and clock."""
+        """What the agent last saw in this episode, as a batch of one, or None before it has."""
         return self._state
 
     @property

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def parse(options: type[T], program: str, arguments: Sequence[str] | None) -> T:
-    flat = (tyro.conf.OmitArgPrefixes,)
+    flat = (tyro.conf.OmitArgPrefixes, tyro.conf.PositionalMetavarFromFieldName)
     return tyro.cli(options, prog=program, args=arguments, config=flat)
 
 

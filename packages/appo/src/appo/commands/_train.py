@@ -61,3 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         f"Success rate {summary['success_rate']:.1%} over {summary['episodes']} fresh episodes, "
         f"after {summary['steps']:,} steps and {summary['seconds']:.0f} s. See {run.folder}."
     )
+    if summary["success_rate"] < 0.5:
+        print(
+            f"An episode meets {summary['stages_met']:.1f} stages on average, and appo-evaluate "
+            "shows where the failures lie. More steps or a few demonstrations usually help."
+        )

@@ -60,7 +60,7 @@ def compare(
     machine = machine or Machine()
     machine = replace(machine, threads=machine.threads or 1)
     run = run_on_ray if machine.ray and waiting else run_locally
-    bar = tqdm(initial=len(jobs) - len(waiting), total=len(jobs), unit="run", disable=quiet)
+    bar = tqdm(initial=len(jobs) - len(waiting), total=len(jobs), unit="run", disable=quiet or None)
     with bar, closing(run(waiting, workers, machine)) as finished:
         for _ in finished:
             bar.update()

@@ -27,8 +27,8 @@ def play(
 
 def outcomes(episodes: Sequence[Episode], counts: Sequence[str] = ()) -> dict[str, float]:
     """The means that progress.csv and summary.json report. NaN if no episode has ended yet."""
-    names = ("success_rate", "mean_return", "env_return", "episode_steps")
-    figures = [(e.success, e.total, e.env_return, e.steps) for e in episodes]
+    names = ("success_rate", "mean_return", "env_return", "episode_steps", "stages_met")
+    figures = [(e.success, e.total, e.env_return, e.steps, e.stage) for e in episodes]
     means = np.mean(figures, axis=0) if figures else np.full(len(names), np.nan)
     row = dict(zip(names, means.tolist(), strict=True)) | {"episodes": len(figures)}
     for index, name in enumerate(counts):

@@ -122,7 +122,7 @@ def _progress_bar(learner: Learner, quiet: bool) -> Iterator[Listener]:
 
     total = max(learner.settings.steps, learner.steps)
     with tqdm(
-        initial=learner.steps, total=total, unit="step", unit_scale=True, disable=quiet
+        initial=learner.steps, total=total, unit="step", unit_scale=True, disable=quiet or None
     ) as bar:
         yield show
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -10,6 +11,7 @@ from appo.runs._folder import PLOT, read_progress
 
 _PANELS = {
     "success_rate": "true success rate, last 100 episodes",
+    "stages_met": "stages met in an episode",
     "mean_return": "true return",
     "alpha": "alpha: the online policy's share",
     "bound_gain": "theorem 6: estimated gain on the offline policy",
@@ -23,13 +25,14 @@ def plot_run(folder: Path, title: str) -> None:
     shown = [name for name in _PANELS if name in columns]
     if (columns["alpha"] == 1).all():
         shown.remove("alpha")
-    if len(shown) % 2 and (columns["mean_return"][-1] == columns["success_rate"][-1]):
-        shown.remove("mean_return")
-    rows = -(-len(shown) // 2)
-    figure = Figure(figsize=(9, 3 * rows), layout="constrained")
+    for name in ("stages_met", "mean_return"):
+        if np.array_equal(columns[name], columns["success_rate"], equal_nan=True):
+            shown.remove(name)
+    rows, across = -(-len(shown) // 2), min(len(shown), 2)
+    figure = Figure(figsize=(4.5 * across, 3 * rows), layout="constrained")
     figure.suptitle(title, parse_math=False)
     for place, name in enumerate(shown, 1):
-        axes = figure.add_subplot(rows, 2, place, title=_PANELS[name], xlabel="steps")
+        axes = figure.add_subplot(rows, across, place, title=_PANELS[name], xlabel="steps")
         axes.plot(columns["steps"], columns[name])
         if name == "bound_gain":
             low, high = (columns[name] + side * columns["bound_error"] for side in (-2, 2))
