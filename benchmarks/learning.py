@@ -71,7 +71,7 @@ def ablation(out, workers):
         "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
     }
     lines = [table_head("Variant", "Seeds", *QUICK, "Default against it")]
-    for rows, seeds in ((small, range(100, 112)), (others, SEEDS)):
+    for rows, seeds in ((small, range(100, 110)), (others, SEEDS)):
         rows = {"appo": {}, **rows}
         found = appo.compare(QUICK, rows, seeds, out, workers=workers, **UNTIL_SOLVED)
         steps = {row: solved_steps(found, QUICK, row) for row in rows}

@@ -109,3 +109,10 @@ def test_bad_arguments_are_refused():
         twtl.Progress(phi, scales=[0])
     with pytest.raises(twtl.TwtlError, match="for 2 streams"):
         twtl.Progress(phi, 2).update({"x": np.zeros(3)})
+
+
+@pytest.mark.parametrize(("gap", "near"), [(0.5, np.exp(-1)), (1, np.exp(-2)), (8, np.exp(-2) / 8)])
+def test_a_far_goal_still_raises_the_level(gap, near):
+    progress = twtl.Progress(twtl.parse("[x > 0]^[0,9]"), scales=[2.0])
+    progress.update({"x": np.array([-2 * gap])})
+    assert progress.level == pytest.approx([0.4 * near])

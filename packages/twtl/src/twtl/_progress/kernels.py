@@ -98,7 +98,7 @@ def advance(
             if nodes[i]["kind"] == HOLD:
                 own, condition = state[i], nodes[i]["condition"]
                 own["run"] = own["run"] + 1 if true[condition] else 0
-                own["near"] = np.exp(-_DECAY * gap[condition])
+                own["near"] = _nearness(gap[condition])
                 if own["start"] < NEVER:
                     own["nearest"] = max(own["nearest"], own["near"])
         _follow(nodes, state, now)
@@ -109,6 +109,12 @@ def advance(
         levels[0, stream] = _level(nodes, state, now, 1.0, scratch)
         levels[1, stream] = min(_level(nodes, state, now, 0.0, scratch), levels[0, stream])
         _describe(nodes, state, now, horizon, features[stream])
+
+
+@kernel
+def _nearness(gap: float) -> float:
+    """Beyond a typical margin it falls as 1 / gap, so that a far goal still has a slope."""
+    return float(np.exp(-_DECAY * min(gap, 1)) / max(gap, 1))
 
 
 @kernel
