@@ -13,11 +13,11 @@ import numpy as np
 
 import appo
 from appo.comparison._statistics import ratio_of_medians
-from appo.environment._arena import random_actor
 from appo.environment._problem import Problem
-from appo.learning._evaluation import outcomes, play
 from appo.learning._learner import Learner
 from appo.offline._actors import as_actor, resolve_offline
+from appo.play._arena import random_actor
+from appo.play._evaluation import outcomes, play
 
 SEEDS = range(100, 105)
 """The defaults were tuned on seeds 0 to 4, and never on these."""

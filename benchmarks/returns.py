@@ -18,8 +18,8 @@ import appo
 from appo.comparison._statistics import interquartile_mean, ratio_of_medians
 from appo.environment._problem import Problem
 from appo.learning._device import placed
-from appo.learning._evaluation import outcomes, play
 from appo.learning._learner import Learner
+from appo.play._evaluation import outcomes, play
 
 OUT = Path("runs/returns")
 

@@ -6,8 +6,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from appo import Machine, Task
-from appo.environment._arena import Arena
 from appo.environment._problem import Problem
+from appo.play._arena import Arena
 
 
 class Tape(gym.Env):

@@ -6,9 +6,9 @@ import pytest
 from gymnasium import spaces
 
 import appo
-from appo.environment._arena import random_actor
 from appo.environment._backends import ENVPOOL_TWINS
 from appo.environment._infos import batch_infos
+from appo.play._arena import random_actor
 
 FAST = {"envs": 16, "rollout": 16, "minibatch": 64, "epochs": 4, "learning_rate": 3e-3}
 

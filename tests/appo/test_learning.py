@@ -6,8 +6,8 @@ import torch
 
 import appo
 from appo.environment._problem import Problem
-from appo.learning._evaluation import outcomes, play
 from appo.learning._learner import Learner
+from appo.play._evaluation import outcomes, play
 from appo.policy._kernels import alpha_of
 from appo.policy._policy import Policy
 

@@ -1,5 +1,6 @@
 from ._agent import Agent as Agent
 from ._agent import load as load
+from ._atomic import replacing as replacing
 from ._errors import AppoError as AppoError
 from ._errors import Interrupted as Interrupted
 from ._machine import Machine as Machine
@@ -18,7 +19,6 @@ from .reports._check import check as check
 from .reports._evaluate import evaluate as evaluate
 from .reports._survey import Evaluation as Evaluation
 from .reward._predictors import Predictor as Predictor
-from .runs._atomic import replacing as replacing
 from .runs._stored import Storable as Storable
 from .tasks._files import built_in_tasks as built_in_tasks
 from .tasks._files import load_task as load_task

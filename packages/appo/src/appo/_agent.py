@@ -8,9 +8,9 @@ import numpy as np
 
 from appo._arrays import Floats, Mask
 from appo._errors import AppoError
-from appo.environment._arena import Actor
 from appo.environment._infos import batch_infos
 from appo.environment._problem import Problem, State
+from appo.play._arena import Actor
 from appo.policy._export import export_policy
 from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._monitor import TaskMonitor

@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from appo._atomic import replacing
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._workers import cluster, shipped
 from appo.comparison._jobs import Job
 from appo.runs import _folder
-from appo.runs._atomic import replacing
 
 _RETRIES = 3
 # In an order that leaves a run to resume, wherever the writing stops.

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from appo._arrays import Floats
+from appo._atomic import replacing
 from appo.comparison._jobs import Job
 from appo.comparison._statistics import interquartile_mean, ratio_of_medians
-from appo.runs._atomic import replacing
 from appo.runs._folder import SUMMARY, read_json, read_progress
 
 _POINTS = 100

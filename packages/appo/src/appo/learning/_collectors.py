@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._workers import LOST, cluster, processes, shipped
-from appo.environment._arena import Arena
 from appo.environment._problem import Problem
 from appo.learning._rollout import Rollout
+from appo.play._arena import Arena
 from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._shaping import Shaping
 

@@ -15,13 +15,13 @@ from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.learning._bound import Probe
 from appo.learning._collectors import collectors
-from appo.learning._evaluation import outcomes, play
 from appo.learning._ppo import update
 from appo.learning._rollout import Plan, Rollout
 from appo.offline._cloning import fit_critic
 from appo.offline._demonstrations import Demonstrations, replay
 from appo.offline._evidence import gather_evidence
 from appo.offline._prior import Prior, learn_prior
+from appo.play._evaluation import outcomes, play
 from appo.policy._kernels import alpha_of
 from appo.policy._optimiser import Optimiser
 from appo.policy._policy import Policy

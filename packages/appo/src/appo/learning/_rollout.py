@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from appo._arrays import Array, Floats, Ints, Mask
-from appo.environment._arena import Arena
+from appo.play._arena import Arena
 from appo.policy._kernels import log_density
 from appo.policy._policy import Policy, draw
 from appo.reward._referee import Episode

@@ -15,9 +15,9 @@ from appo._errors import AppoError, Interrupted
 from appo._machine import Machine
 from appo._settings import Settings
 from appo.environment._problem import Problem
-from appo.learning._evaluation import outcomes, play
 from appo.learning._learner import Learner
 from appo.learning._saving import from_checkpoint, to_checkpoint
+from appo.play._evaluation import outcomes, play
 from appo.runs import _checkpoint, _folder
 from appo.runs._plot import plot_run
 from appo.runs._tensorboard import logging_to

@@ -10,9 +10,9 @@ import numpy as np
 from appo._agent import Agent, load
 from appo._arrays import Floats
 from appo._errors import AppoError
-from appo.environment._arena import Actor
 from appo.environment._problem import Problem, State
 from appo.environment._spaces import Actions
+from appo.play._arena import Actor
 from appo.policy._policy import OfflinePolicy, draw, offline_rows
 from appo.tasks._task import imported
 

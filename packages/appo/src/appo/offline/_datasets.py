@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from appo._arrays import Array
+from appo._atomic import replacing
 from appo._errors import AppoError
 from appo.environment._problem import Problem
 from appo.environment._spaces import ActionError, Part
 from appo.offline._demonstrations import Demonstrations, flat_entries
-from appo.runs._atomic import replacing
 
 FORMAT_VERSION = 1
 MOST_BYTES = 8 * 2**30

@@ -10,9 +10,9 @@ import numpy as np
 
 from appo._arrays import Array, Floats, Ints, Mask, Signals
 from appo._machine import Machine
-from appo.environment._arena import Actor, Arena, random_actor
 from appo.environment._backends import Step
 from appo.environment._problem import Problem
+from appo.play._arena import Actor, Arena, random_actor
 from appo.reward._referee import Episode, Referee
 from appo.reward._shaping import Shaping
 

@@ -7,7 +7,6 @@ import numpy as np
 from appo._arrays import Floats
 from appo._machine import Machine
 from appo._settings import Settings
-from appo.environment._arena import Arena
 from appo.environment._problem import Problem
 from appo.offline._actors import as_actor, resolve_offline
 from appo.offline._datasets import read_demonstrations
@@ -19,6 +18,7 @@ from appo.offline._demonstrations import (
     random_play,
     replay,
 )
+from appo.play._arena import Arena
 from appo.policy._policy import OfflinePolicy
 from appo.reward._predictors import HoldLast
 from appo.reward._shaping import Shaping, margin_scales

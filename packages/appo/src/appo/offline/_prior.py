@@ -8,11 +8,11 @@ from appo._arrays import Floats
 from appo._machine import Machine
 from appo._settings import Settings
 from appo.environment._problem import Problem
-from appo.learning._evaluation import outcomes, play
 from appo.offline._cloning import fit_clone
 from appo.offline._demonstrations import replay
 from appo.offline._evidence import Evidence
 from appo.offline._forecasting import fit_predictor
+from appo.play._evaluation import outcomes, play
 from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._lstm import LstmPredictor
 from appo.reward._predictors import Predictor, own_predictor

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from appo._atomic import check_new
 from appo._errors import AppoError
 from appo._machine import Machine
-from appo.environment._arena import Arena
 from appo.environment._problem import Problem
-from appo.learning._evaluation import outcomes
 from appo.offline._actors import as_actor, resolve_offline
 from appo.offline._datasets import write_demonstrations
 from appo.offline._demonstrations import Recorder, replay
-from appo.runs._atomic import check_new
+from appo.play._arena import Arena
+from appo.play._evaluation import outcomes
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 

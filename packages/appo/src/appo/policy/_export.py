@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from appo._atomic import check_new, replacing
 from appo._errors import AppoError, require
 from appo.environment._problem import Problem
 from appo.policy._normaliser import LIMIT
 from appo.policy._policy import Policy
-from appo.runs._atomic import check_new, replacing
 
 
 def export_policy(policy: Policy, problem: Problem, path: Path) -> None:

@@ -8,9 +8,9 @@ import torch
 
 from appo._arrays import Array, Floats
 from appo._errors import AppoError
-from appo.environment._arena import Actor
 from appo.environment._problem import Problem, State
 from appo.environment._spaces import Actions
+from appo.play._arena import Actor
 from appo.policy._kernels import sample
 from appo.policy._network import ActorCritic
 from appo.policy._normaliser import Normaliser

@@ -11,9 +11,9 @@ import numpy as np
 from appo._arrays import Signals
 from appo._errors import AppoError
 from appo._machine import Machine
-from appo.environment._arena import Actor, Arena, random_actor
 from appo.environment._backends import backend_name
 from appo.environment._problem import Problem
+from appo.play._arena import Actor, Arena, random_actor
 from appo.reports._survey import Evaluation, Survey
 from appo.tasks._files import load_task
 from appo.tasks._task import Task

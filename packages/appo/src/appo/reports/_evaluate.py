@@ -7,11 +7,11 @@ import numpy as np
 from appo._agent import load, trusted_task
 from appo._errors import AppoError
 from appo._machine import Machine
-from appo.environment._arena import Arena
 from appo.environment._backends import names_code
 from appo.environment._problem import Problem
 from appo.learning._device import placed
-from appo.learning._evaluation import evaluation_envs
+from appo.play._arena import Arena
+from appo.play._evaluation import evaluation_envs
 from appo.reports._survey import Evaluation, Survey
 from appo.reports._video import check_video, film
 from appo.tasks._task import Task

@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from appo._arrays import Mask
-from appo.environment._arena import Actor, Arena
-from appo.learning._evaluation import outcomes
+from appo.play._arena import Actor, Arena
+from appo.play._evaluation import outcomes
 from appo.reward._monitor import TaskMonitor
 from appo.reward._referee import Episode, Ruling
 

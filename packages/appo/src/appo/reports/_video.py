@@ -8,12 +8,12 @@ import imageio.v3 as iio
 import numpy as np
 
 from appo._arrays import Array
+from appo._atomic import check_new, replacing
 from appo._errors import AppoError, raised, require
-from appo.environment._arena import Actor, Arena
 from appo.environment._backends import GymnasiumBackend, make_env
 from appo.environment._problem import Problem
+from appo.play._arena import Actor, Arena
 from appo.reward._referee import Referee
-from appo.runs._atomic import check_new, replacing
 
 MOST_FRAMES = 1000
 _MOST_GIF_RATE = 50

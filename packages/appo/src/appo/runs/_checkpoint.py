@@ -11,12 +11,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from appo._arrays import Array
+from appo._atomic import replacing
 from appo._errors import AppoError
 from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.environment._spaces import Actions, Observations
 from appo.policy._policy import Policy
-from appo.runs._atomic import replacing
 from appo.runs._folder import CHECKPOINT
 from appo.tasks._files import task_from
 

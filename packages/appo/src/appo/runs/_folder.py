@@ -15,9 +15,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from appo._arrays import Floats
+from appo._atomic import PARTIAL, replacing
 from appo._errors import AppoError
 from appo._settings import Settings
-from appo.runs._atomic import PARTIAL, replacing
 from appo.runs._fingerprint import fingerprints
 from appo.tasks._task import Task
 

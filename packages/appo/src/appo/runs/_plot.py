@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from appo.runs._atomic import replacing
+from appo._atomic import replacing
 from appo.runs._folder import PLOT, read_progress
 
 _PANELS = {

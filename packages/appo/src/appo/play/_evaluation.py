@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from appo._machine import Machine
-from appo.environment._arena import Actor, Arena
 from appo.environment._problem import Problem
+from appo.play._arena import Actor, Arena
 from appo.reward._referee import Episode
 
 _MOST_ENVS = 50

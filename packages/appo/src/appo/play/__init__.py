@@ -1,0 +1,1 @@
+"""Actors at play in refereed environments."""
