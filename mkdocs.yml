@@ -18,7 +18,7 @@ markdown_extensions:
   - pymdownx.snippets: { check_paths: true }
   - toc: { permalink: true }
 
-hooks: [scripts/api_pages.py]
+hooks: [scripts/site_pages.py]
 
 plugins:
   - search
