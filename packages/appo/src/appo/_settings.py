@@ -24,9 +24,12 @@ _PLAIN = {
 }
 _SHAPING = {"potential": "mean", "guidance": True}
 _MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
+_UPDATES: dict[str, Any] = {"rollout": 32, "epochs": 8, "gae_lambda": 0.95}
+# The best that benchmarks/tuning.py found for that baseline.
+_FINE_TUNING = {"rollout": 64, "epochs": 12, "gae_lambda": 0.98, "learning_rate": 3e-4, "std": 0.8}
 _PARTS: dict[str, dict[str, Any]] = {
     "ppo": _PLAIN,
-    "bc-init": _PLAIN | {"warm_start": True, "warm_critic": True, "temperature": 1.0, "std": 0.35},
+    "bc-init": _PLAIN | {"warm_start": True, "warm_critic": True} | _FINE_TUNING,
     "shaping": _PLAIN | _SHAPING,
     "mixing": _PLAIN | _MIXING,
     "appo": _SHAPING | _MIXING | {"screen": True},
@@ -67,26 +70,26 @@ class Settings:
 
     envs: int = 32
     """Environments stepped together."""
-    rollout: int = 32
-    """Steps of each environment between updates."""
+    rollout: int | None = None
+    """Steps of each environment between updates: 32, or 64 in bc-init."""
     minibatch: int = 256
     """Steps in a gradient step."""
-    epochs: int = 8
-    """Passes over each rollout."""
+    epochs: int | None = None
+    """Passes over each rollout: 8, or 12 in bc-init."""
     learning_rate: float | None = None
-    """Adam's first rate, which falls to zero. By default 0.001 after a warm start, else 0.0025."""
+    """Adam's first rate, which falls to zero: 0.0025, or 0.001 warm, or 0.0003 in bc-init."""
     gamma: float | None = None
     """The discount, which is lower under guidance. By default it follows from the horizon."""
-    gae_lambda: float = 0.95
-    """Lambda of eq. 12."""
+    gae_lambda: float | None = None
+    """Lambda of eq. 12: 0.95, or 0.98 in bc-init."""
     clip: float = 0.2
     """Epsilon of eq. 11."""
     entropy: float = 0.0
     """The weight of the online policy's entropy."""
     temperature: float | None = None
-    """What a warm start divides the clone's logits by: 1.33, or 1 in bc-init."""
+    """What a warm start divides the clone's logits by, by default 1.33."""
     std: float | None = None
-    """First deviation of continuous actions of bounds -1 and 1: 0.8, 0.5 warm, 0.35 bc-init."""
+    """First deviation of actions of bounds -1 and 1: 0.8, or 0.5 in appo and mixing."""
     hidden: int = 64
     """Units in each of the two hidden layers of the actor and of the critic."""
     evaluation_episodes: int = 200
@@ -107,7 +110,7 @@ class Settings:
                 f"{self.steps} steps are too few for {self.envs} environments: "
                 f"give at least {4 * self.envs} steps, or fewer envs."
             )
-        if self.envs * self.rollout > _MOST_ROLLOUT_STEPS:
+        if self.envs * (self.rollout or 1) > _MOST_ROLLOUT_STEPS:
             raise AppoError(f"envs times rollout must be at most {_MOST_ROLLOUT_STEPS:,}.")
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
@@ -130,7 +133,7 @@ class Settings:
         # With guidance this is where the discount ends. Without, it has to serve from the start.
         guided = parts["guidance"] if self.guidance is None else self.guidance
         reach = (horizon + 1) * (2 if guided else 0.5)
-        defaults: dict[str, Any] = parts | {"gamma": min(max(1 - 1 / reach, 0.9), 0.9995)}
+        defaults = _UPDATES | parts | {"gamma": min(max(1 - 1 / reach, 0.9), 0.9995)}
         if self.predictor == "hold-last" and problem.task.predictor is None:
             # Hold-last foresees nothing that the guidance does not already pay for.
             defaults["potential"] = "none"

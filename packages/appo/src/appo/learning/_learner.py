@@ -115,6 +115,7 @@ class Learner:
     def run(self) -> Generator[dict[str, float], None, None]:
         """Train to the end of the budget, and give a row of figures after each update."""
         problem, settings, policy = self.problem, self.settings, self.policy
+        assert settings.gae_lambda is not None
         # No environment is saved, so a resumed run starts new episodes, from the seed and the step.
         rng = np.random.default_rng([settings.seed, self.steps])
         # Episodes that all began together would show each update one part of the task only.
@@ -192,6 +193,7 @@ class Learner:
         """The length of the next rollout. The last is shorter, so that the budget is kept."""
         settings = self.settings
         left = 0 if settings.until_solved and self.solved else settings.steps - self.steps
+        assert settings.rollout is not None
         return min(settings.rollout, max(left, 0) // settings.envs)
 
     @property

@@ -21,6 +21,7 @@ def update(
 ) -> dict[str, float]:
     """Improve the policy on one rollout, and give the means of `FIGURES`."""
     count = len(rollout.actions)
+    assert settings.epochs is not None
     advantages = policy.rescale_advantages(rollout.advantages)
     targets = policy.rescale_critic(rollout.returns)
     steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
