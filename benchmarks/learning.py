@@ -1,6 +1,6 @@
 """How fast each method learns the built-in tasks.
 
-    python benchmarks/learning.py {methods,seconds,ablation,spoiled,offline} [--workers N]
+    python benchmarks/learning.py {methods,ablation,spoiled,offline} [--workers N]
 
 A study that was interrupted goes on where it stopped. Results go to runs/learning/STUDY.
 """
@@ -41,7 +41,10 @@ def built_in(name):
 
 
 def methods(out, workers):
-    """APPO uses its whole budget, to show where it ends. The others stop once they are solved."""
+    """APPO uses its whole budget, to show where it ends. The others stop once they are solved.
+
+    For its seconds to mean anything, nothing else may run on the machine.
+    """
     rivals = {name: {"method": name, **UNTIL_SOLVED} for name in ("bc-init", "ppo")}
     tasks = map(built_in, TUNED_ON + HELD_ASIDE)
     found = appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers)
@@ -51,24 +54,17 @@ def methods(out, workers):
     return found.table()
 
 
-def seconds(out, workers):
-    """The same runs of APPO and bc-init again. Nothing else may run on the machine."""
-    tasks, both = map(built_in, TUNED_ON + HELD_ASIDE), ["appo", "bc-init"]
-    return appo.compare(tasks, both, SEEDS, out, workers=workers, **UNTIL_SOLVED).table()
-
-
 def ablation(out, workers):
     """Small effects need more seeds than large ones do."""
     small = {
-        "no mixture": {"mixture": "none"},
-        "scalar alpha": {"mixture": "scalar"},
+        "no mixture": {"mixture": False},
         "no warm critic": {"warm_critic": False},
     }
     others = {
         "no guidance": {"method": "mixing"},
         "potential, hold-last": {"potential": "mean"},
         "potential, LSTM": {"predictor": "lstm"},
-        "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
+        "as printed": {"method": "ppo", "mixture": True, "potential": "printed"},
     }
     lines = [table_head("Variant", "Seeds", *QUICK, "Default against it")]
     for rows, seeds in ((small, range(100, 110)), (others, SEEDS)):
@@ -148,7 +144,7 @@ def table_head(*names):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (methods, seconds, ablation, spoiled, offline)}
+    studies = {study.__name__: study for study in (methods, ablation, spoiled, offline)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--workers", type=int)

@@ -70,19 +70,15 @@ class GoodAtFirst:
         return np.tile([-np.inf, 0], (len(state.features), 1))
 
 
-@pytest.mark.parametrize("mixture", ["gate", "scalar"])
-def test_a_gate_keeps_the_offline_policy_for_the_stage_that_it_is_good_at(corridor, arena, mixture):
+def test_alpha_is_one_learned_number(corridor, arena):
     task = corridor("[H^1 x > 3.5]^[0,4] * [x < 0.5]^[0,5]", offline=GoodAtFirst())
-    learner = start(task, method="ppo", mixture=mixture, steps=12_000)
+    learner = start(task, method="ppo", mixture=True, steps=12_000)
     rates(learner)
     envs, alphas = arena(task), []
     for action in [1] * 5 + [0] * 3:
         alphas.append(alpha_of(learner.policy.read(envs.state).rows)[0])
         envs.step(np.float32([[action]]))
-    if mixture == "gate":
-        assert max(alphas[:4]) < 0.5 < min(alphas[5:])
-    else:
-        assert np.ptp(alphas) == 0 and alphas[0] != 0.5
+    assert np.ptp(alphas) == 0 and alphas[0] != 0.5
 
 
 @pytest.mark.parametrize(
@@ -168,3 +164,10 @@ def test_a_run_that_relapses_ends_with_its_best_policy(corridor):
     rng = np.random.default_rng(0)
     episodes = play(learner.problem, learner.policy.actor(rng), 100, rng, CPU)
     assert outcomes(episodes)["success_rate"] > 0.9
+
+
+def test_bc_init_has_its_own_settings_and_the_callers_override_them(corridor):
+    problem = Problem.of(corridor(offline=shaky))
+    tuned = appo.Settings(method="bc-init", epochs=3).resolved(problem)
+    assert (tuned.rollout, tuned.epochs, tuned.learning_rate) == (64, 3, 3e-4)
+    assert appo.Settings().resolved(problem).rollout == 32
