@@ -57,14 +57,15 @@ def methods(out, workers):
 def ablation(out, workers):
     """Small effects need more seeds than large ones do."""
     small = {
-        "no mixture": {"mixture": False},
+        "no mixture": {"mixture": "none"},
+        "scalar alpha": {"mixture": "scalar"},
         "no warm critic": {"warm_critic": False},
     }
     others = {
         "no guidance": {"method": "mixing"},
         "potential, hold-last": {"potential": "mean"},
         "potential, LSTM": {"predictor": "lstm"},
-        "as printed": {"method": "ppo", "mixture": True, "potential": "printed"},
+        "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
     }
     lines = [table_head("Variant", "Seeds", *QUICK, "Default against it")]
     for rows, seeds in ((small, range(100, 110)), (others, SEEDS)):

@@ -182,6 +182,12 @@ OWN = [
     ),
 ]
 EXPERT_STEPS = 300_000
+OWN_METHODS = {
+    "appo": {},
+    "appo, scalar alpha": {"mixture": "scalar"},
+    "mixing": {"method": "mixing"},
+    "ppo": {"method": "ppo"},
+}
 
 
 def noisy_expert(env, own):
@@ -210,7 +216,7 @@ def curve(task, own, method, seed):
         if learner.steps % own.every == 0 and learner.steps > 10_000:
             add(learner, own.episodes)
 
-    given = {"method": method, "seed": seed, "steps": own.steps, **own.settings}
+    given = {"seed": seed, "steps": own.steps, **own.settings, **OWN_METHODS[method]}
     add(trained(task, watch=watch, **given), 5 * own.episodes)
     return points
 
@@ -224,7 +230,7 @@ def own_rewards():
         task = appo.load_task(own.task)
         expert, score = noisy_expert(task.env, own)
         task = replace(task, formula=own.formula, env_reward=0.01, offline=expert)
-        for method in ("appo", "mixing", "ppo"):
+        for method in OWN_METHODS:
 
             def measure(seed, given=(task, own, method)):
                 return kept(f"own-{given[1].task}-{given[2]}-{seed}", lambda: curve(*given, seed))

@@ -70,15 +70,19 @@ class GoodAtFirst:
         return np.tile([-np.inf, 0], (len(state.features), 1))
 
 
-def test_alpha_is_one_learned_number(corridor, arena):
+@pytest.mark.parametrize("mixture", ["gate", "scalar"])
+def test_a_gate_keeps_the_offline_policy_for_the_stage_that_it_is_good_at(corridor, arena, mixture):
     task = corridor("[H^1 x > 3.5]^[0,4] * [x < 0.5]^[0,5]", offline=GoodAtFirst())
-    learner = start(task, method="ppo", mixture=True, steps=12_000)
+    learner = start(task, method="ppo", mixture=mixture, steps=12_000)
     rates(learner)
     envs, alphas = arena(task), []
     for action in [1] * 5 + [0] * 3:
         alphas.append(alpha_of(learner.policy.read(envs.state).rows)[0])
         envs.step(np.float32([[action]]))
-    assert np.ptp(alphas) == 0 and alphas[0] != 0.5
+    if mixture == "gate":
+        assert max(alphas[:4]) < 0.5 < min(alphas[5:])
+    else:
+        assert np.ptp(alphas) == 0 and alphas[0] != 0.5
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy import stats
 from torch.distributions import Categorical, Normal
 
 from appo.environment._spaces import Actions
-from appo.policy._kernels import ALPHA_GAIN, alpha_of, clipped_loss, log_density
+from appo.policy._kernels import GATE_GAIN, alpha_of, clipped_loss, log_density
 from appo.policy._optimiser import MOST_NORM, Optimiser
 from appo.policy._policy import draw
 
@@ -28,7 +28,7 @@ def reference(rows, offline, actions, layout):
 
     if not offline.shape[1]:
         return density(rows[:, :-1]).log()
-    alpha = torch.sigmoid(ALPHA_GAIN * rows[:, -1])
+    alpha = torch.sigmoid(GATE_GAIN * rows[:, -1])
     return ((1 - alpha) * density(offline) + alpha * density(rows[:, :-1])).log()
 
 
@@ -104,7 +104,7 @@ def test_an_action_that_the_offline_policy_rules_out_keeps_a_finite_density():
     rows, offline = np.float32([[0, 0, 0]]), np.float32([[0, -1e4]])
     found, slopes = log_density(rows, offline, np.float32([[1]]), np.array([2]))
     assert found == pytest.approx(np.log(0.25))
-    assert slopes[0] == pytest.approx([-0.5, 0.5, ALPHA_GAIN / 2])
+    assert slopes[0] == pytest.approx([-0.5, 0.5, GATE_GAIN / 2])
 
 
 def test_the_flat_optimiser_takes_the_steps_of_torchs_adam():

@@ -39,7 +39,6 @@ def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, ima
 
         backward(slope)
         expected.backward(torch.tensor(slope))
-        theirs.w3.grad[0, :, -1] = 0  # alpha has a bias only
         for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             torch.testing.assert_close(own.grad, other.grad, atol=1e-4 * size, rtol=1e-3)
         optimiser.step(0.01)

@@ -23,7 +23,7 @@ def runs(tmp_path_factory):
     """A short run of the whole method with discrete actions, and one with continuous ones."""
     folder, machine = tmp_path_factory.mktemp("runs"), appo.Machine(backend="gymnasium")
     for task in ("cart-pole", "pendulum"):
-        appo.train(task, out=folder / task, machine=machine, mixture=True, quiet=True, **SMALL)
+        appo.train(task, out=folder / task, machine=machine, mixture="gate", quiet=True, **SMALL)
     return folder
 
 
@@ -145,7 +145,7 @@ def test_a_video_has_each_step_of_an_episode_and_never_overwrites(runs, tmp_path
 def test_an_export_takes_the_greedy_actions(runs, tmp_path, arena, task, suffix):
     path = tmp_path / f"policy.{suffix}"
     agent = appo.load(runs / task)
-    # Weights that send some states to each half of the mixture, so that both are checked.
+    # A gate that gives each half of the mixture some of the states.
     agent.policy.network.w3.data[0, :, -1] = torch.linspace(-1, 1, agent.policy.network.w3.shape[1])
     agent.policy.network.b3.data[0, :, -1] = 0
     agent.export(path)

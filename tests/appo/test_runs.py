@@ -89,7 +89,7 @@ def test_a_resumed_learner_is_the_one_that_was_stopped(tmp_path, monkeypatch):
     """It takes the same next step, so no weight, moment, scale or schedule can have been lost."""
     task, sessions, begin = field(offline=to_the_right), [], _session.begin
     monkeypatch.setattr(_session, "begin", lambda *a: sessions.append(begin(*a)) or sessions[-1])
-    train(task, tmp_path / "a", stop_at=1400, mixture=True)
+    train(task, tmp_path / "a", stop_at=1400, mixture="gate")
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     unbroken = list(sessions[0]._learner.run())
 

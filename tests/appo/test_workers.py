@@ -29,7 +29,7 @@ def test_a_collector_that_dies_is_a_clear_error(tmp_path):
             children = psutil.Process().children()
             next(c for c in children if "--multiprocessing-fork" in c.cmdline()).kill()
 
-    options = {"mixture": True, "offline_steps": 500, "envs": 5, "rollout": 32, "quiet": True}
+    options = {"mixture": "gate", "offline_steps": 500, "envs": 5, "rollout": 32, "quiet": True}
     machine = appo.Machine(collectors=2)
     with pytest.raises(appo.AppoError, match=r"worker process has died.*is intact"):
         appo.train(

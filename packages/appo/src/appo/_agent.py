@@ -130,7 +130,7 @@ def load(
     checkpoint = read_checkpoint(Path(run))
     header, problem = checkpoint.header, checkpoint.header.problem
     settings = header.settings
-    needs_object = settings.mixture and "clone" not in checkpoint.groups
+    needs_object = settings.mixture != "none" and "clone" not in checkpoint.groups
     if problem.task.signals is not None or needs_object or task is not None:
         problem = replace(problem, task=trusted_task(problem.task, task))
     policy = checkpoint.policy("policy", problem)
@@ -138,7 +138,7 @@ def load(
         policy.offline = restored(problem.task.offline, "offline", checkpoint.groups)
         if not isinstance(policy.offline, OfflinePolicy):
             raise AppoError("The run's mixture holds an OfflinePolicy, and this task has none.")
-    elif settings.mixture:
+    elif settings.mixture != "none":
         policy.offline = checkpoint.policy("clone", problem)
     return Agent(problem, policy, seed)
 

@@ -17,13 +17,13 @@ Method = Literal["appo", "ppo", "shaping", "mixing", "bc-init"]
 _PLAIN = {
     "warm_start": False,
     "warm_critic": False,
-    "mixture": False,
+    "mixture": "none",
     "potential": "none",
     "guidance": False,
     "screen": False,
 }
 _SHAPING = {"potential": "mean", "guidance": True}
-_MIXING = {"warm_start": True, "warm_critic": True, "mixture": True}
+_MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
 _UPDATES: dict[str, Any] = {"rollout": 32, "epochs": 8, "gae_lambda": 0.95}
 # The best that benchmarks/tuning.py found for that baseline.
 _FINE_TUNING = {"rollout": 64, "epochs": 12, "gae_lambda": 0.98, "learning_rate": 3e-4, "std": 0.8}
@@ -55,8 +55,8 @@ class Settings:
     """Start the online policy from the clone. By default the method decides."""
     warm_critic: bool | None = None
     """Start the critic from the demonstrations' returns. By default the method decides."""
-    mixture: bool | None = None
-    """Mix the frozen offline policy in, by eq. 16. By default the method decides."""
+    mixture: Literal["gate", "scalar", "none"] | None = None
+    """Eq. 16, with alpha a layer over the state or one number. By default the method decides."""
     potential: Literal["mean", "printed", "none"] | None = None
     """Shape by predicted mean robustness, or by eq. 14 as printed. Mean, given a predictor."""
     guidance: bool | None = None
@@ -138,7 +138,7 @@ class Settings:
         if self.predictor == "hold-last" and problem.task.predictor is None:
             # Hold-last foresees nothing that the guidance does not already pay for.
             defaults["potential"] = "none"
-        if self.warm_start or self.mixture:
+        if self.warm_start or self.mixture not in (None, "none"):
             # Who asks for a use of the offline policy by name gets it.
             defaults["screen"] = False
         done = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
@@ -157,4 +157,4 @@ class Settings:
 
     @property
     def needs_clone(self) -> bool:
-        return bool(self.warm_start or self.mixture)
+        return bool(self.warm_start) or self.mixture != "none"

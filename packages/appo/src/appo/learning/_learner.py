@@ -71,7 +71,7 @@ class Learner:
     """The policy's arrays when `recent` was at its best, and that success rate."""
 
     def __post_init__(self) -> None:
-        if self.settings.mixture:
+        if self.settings.mixture != "none":
             self.policy.offline = self.prior.offline
 
     @cached_property
@@ -85,7 +85,7 @@ class Learner:
         rng = np.random.default_rng([settings.seed, 0, 1])
         evidence = gather_evidence(problem, settings, machine, rng)
         if evidence.dropped:
-            settings = replace(settings, warm_start=False, mixture=False)
+            settings = replace(settings, warm_start=False, mixture="none")
         prior = learn_prior(problem, settings, machine, evidence, rng)
         policy = Policy(problem, settings.hidden, settings.seed, machine.device)
         if settings.warm_start:
@@ -108,7 +108,7 @@ class Learner:
             gamma = self._discount(guidance=1.0 if settings.guidance else 0.0)
             lived = replay(self.problem, demonstrations, shaping and replace(shaping, gamma=gamma))
             fit_critic(self.policy, lived, lived.returns(lived.rewards + lived.shaping, gamma), rng)
-        if settings.mixture and clone is not None:
+        if settings.mixture != "none" and clone is not None:
             lived = replay(self.problem, demonstrations)
             self.probe = Probe.of(clone, lived, self._discount(guidance=0.0), rng)
 

@@ -34,5 +34,7 @@ def update(
             outputs, backward = policy.network.trace(rollout.inputs[picks], rollout.image[picks])
             gradient = clipped_loss(outputs, picks, steps, policy.actions.groups, *weights, figures)
             backward(gradient)
+            if settings.mixture == "scalar":
+                policy.network.blind_gate()
             optimiser.step(rate)
     return dict(zip(FIGURES, (figures / (count * epochs)).tolist(), strict=True))

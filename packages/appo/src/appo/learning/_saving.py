@@ -67,7 +67,7 @@ def from_checkpoint(
     prior = Prior(groups["run"]["scales"], report=header.report)
     if "clone" in groups:
         prior.offline = checkpoint.policy("clone", problem, machine.device)
-    elif settings.mixture:
+    elif settings.mixture != "none":
         prior.offline = restored(problem.task.offline, "offline", groups)
     if "lstm" in groups:
         prior.predictor = lstm = LstmPredictor(problem, settings.seed)

@@ -16,7 +16,7 @@ import twtl
 from appo._arrays import Floats, Ints
 
 LEAST_LOG_STD, MOST_LOG_STD = -5.0, 1.0
-ALPHA_GAIN = 4.0
+GATE_GAIN = 4.0
 """Alpha's logit is this many times the network's output, so that it can outpace the policy."""
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -72,7 +72,7 @@ def _mixture(row: Floats, offline: Floats, action: Floats, groups: Ints, slope: 
     slope[-1] = 0
     if not len(offline):
         return _component(row, action, groups, slope)
-    logit = ALPHA_GAIN * row[-1]
+    logit = GATE_GAIN * row[-1]
     log_alpha = -_softplus(-logit)
     frozen = _component(offline, action, groups, slope) + log_alpha - logit
     online = _component(row, action, groups, slope) + log_alpha
@@ -80,7 +80,7 @@ def _mixture(row: Floats, offline: Floats, action: Floats, groups: Ints, slope: 
     responsibility = math.exp(online - total)
     for column in range(len(row) - 1):
         slope[column] *= responsibility
-    slope[-1] = ALPHA_GAIN * (responsibility - math.exp(log_alpha))
+    slope[-1] = GATE_GAIN * (responsibility - math.exp(log_alpha))
     return total
 
 
@@ -126,7 +126,7 @@ def sample(rows: Floats, offline: Floats, groups: Ints, coin: Floats, noise: Flo
     size = len(groups) if len(groups) else noise.shape[1]
     actions = np.empty((len(rows), size), np.float32)
     for i in range(len(rows)):
-        online = not offline.shape[1] or coin[i] <= ALPHA_GAIN * rows[i, -1]
+        online = not offline.shape[1] or coin[i] <= GATE_GAIN * rows[i, -1]
         row = rows[i] if online else offline[i]
         first = 0
         for entry in range(size):
@@ -181,5 +181,5 @@ def clipped_loss(
 
 def alpha_of(rows: Floats) -> Floats:
     """The online policy's share of the mixture, of shape (n,)."""
-    alpha: Floats = 0.5 + 0.5 * np.tanh(0.5 * ALPHA_GAIN * rows[:, -1])
+    alpha: Floats = 0.5 + 0.5 * np.tanh(0.5 * GATE_GAIN * rows[:, -1])
     return alpha

@@ -65,8 +65,6 @@ class ActorCritic(nn.Module):
         def backward(slope: Floats) -> None:
             gradients = [p.grad.numpy() for p in self._pairs() if p.grad is not None]
             slope = _dense.backward(layers, gradients, values, slope)
-            # Alpha is one number: the bias of the actor's last output, whose weights stay zero.
-            gradients[4][0, :, -1] = 0
             if codes is not None:
                 by_codes = (slope @ layers[0][:, -IMAGE_FEATURES:].mT).sum(axis=0)
                 torch.autograd.backward(codes, torch.from_numpy(by_codes))
@@ -101,6 +99,11 @@ class ActorCritic(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         """A copy may be for another process, which has no GPU."""
         return vars(self) | {"_views": (0, []), "device": "cpu"}
+
+    def blind_gate(self) -> None:
+        """Drop the gradient by which the gate would come to depend on the state."""
+        assert self.w3.grad is not None
+        self.w3.grad[0, :, -1] = 0
 
 
 def _pair(

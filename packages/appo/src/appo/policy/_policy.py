@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 
     inputs: Floats
     rows: Floats
-    """(n, width + 1): the online distribution, and alpha's logit."""
+    """(n, width + 1): the online distribution, and the gate."""
     offline: Floats
     """(n, width), or (n, 0) without a mixture."""
     values: Floats
