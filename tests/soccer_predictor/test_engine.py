@@ -73,7 +73,7 @@ import shutil, appo, soccer_predictor
 from soccer_predictor.commands._soccer import main
 
 soccer_predictor.academy_prior.steps, soccer_predictor.academy_prior.limit = 600, 100
-appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=2)
+appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=8)
 
 # The run has its own copy of the CNN.
 shutil.move("home", "moved")
