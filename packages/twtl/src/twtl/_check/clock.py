@@ -9,7 +9,7 @@ from twtl._errors import TwtlError
 from twtl._trace import Array
 
 _NAME = re.compile(r"(date[ _]?)?time[ _]?(stamp)?([ _(\[].{1,7})?|t([ _]?[(\[].*)?", re.I)
-_OF_DAY = re.compile(r"(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)")
+_OF_DAY = re.compile(r"(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 _HALF_DAY = 12 * 3600
 
 
@@ -43,10 +43,11 @@ def check_clock(name: str, cells: Sequence[str], lines: Sequence[int], period: f
 
 def _steps(cells: Sequence[str]) -> tuple[Array, bool]:
     """From each row to the next, and whether that is known to be in seconds."""
+    pointed = [cell.replace(",", ".") for cell in cells]
     try:
-        return np.diff(np.array([cell.replace(",", ".") for cell in cells], float)), False
+        return np.diff(np.array(pointed, float)), False
     except ValueError:
-        found = [match for cell in cells if (match := _OF_DAY.search(cell.replace(",", ".")))]
+        found = [match for cell in pointed if (match := _OF_DAY.search(cell))]
     if len(found) < len(cells):
         return np.zeros(0), False
     seconds = np.array([match.groups() for match in found], float) @ [3600, 60, 1]

@@ -34,15 +34,14 @@ class Report:
     def of(cls, formula: Formula, trace: dict[str, Array], *, ended: bool) -> "Report":
         """Check `trace`. Unless it has `ended`, samples that were not read may follow."""
         lower, upper, verdict = formula.bounds(trace)
+        samples = len(next(iter(trace.values())))
         relaxation, windows = None, []
         # A gap after the horizon leaves the relaxation unknown, and is no fault in the verdict.
         with suppress(TwtlError):
             shift = formula.relaxation(trace)
-            whole = len(next(iter(trace.values()))) > formula.horizon
-            if shift < math.inf or (ended and (verdict is False or whole)):
+            if shift < math.inf or (ended and (verdict is False or samples > formula.horizon)):
                 relaxation = shift
                 windows = formula.lateness(trace)
-        samples = len(next(iter(trace.values())))
         return cls(formula.explain(trace), samples, lower, upper, relaxation, windows)
 
     @property
