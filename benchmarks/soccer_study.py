@@ -35,7 +35,7 @@ def play_fixed(scenario, who, episodes, threads):
 
     def act(observation):
         if who == "expert":
-            return soccer.expert(games.frames)
+            return soccer.expert(games.frames, scenario, rng)
         logits = prior.model(observation["image"]).action_logits if who == "offline" else 0
         return np.argmax(logits + rng.gumbel(size=(count, 19)), axis=1)
 

@@ -1,6 +1,7 @@
 """The keys by which another package brings its own engine, predictor and figures."""
 
 import csv
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import appo
 from appo import AppoError, Task
+from appo.play._evaluation import latest, tallies
 from appo.reward._shaping import Shaping
 
 SMALL = {"envs": 4, "steps": 400, "evaluation_episodes": 6}
@@ -57,6 +59,12 @@ def test_counts_reach_the_table_and_the_summary_across_a_resume(tmp_path):
     assert (run.summary["ticks_per_1000"], run.summary["ticks_per_episode"]) == (200, 2)
     rows = list(csv.DictReader((tmp_path / "progress.csv").read_text().splitlines()))
     assert {row["ticks_per_1000"] for row in rows} == {"200"}
+
+
+@pytest.mark.parametrize(("steps", "rates"), [(60, (100, 2)), (59, (120, 3)), (5, (100, 4))])
+def test_counts_of_long_episodes_come_from_the_latest_steps(steps, rates):
+    played = [SimpleNamespace(steps=s, counts=[c]) for s, c in [(10, 0), (10, 2), (40, 4)]]
+    assert tuple(tallies(latest(played, steps), ["ticks"]).values()) == rates
 
 
 def test_an_unknown_count_is_refused(tmp_path):

@@ -58,15 +58,19 @@ def test_views_of_the_same_play_stay_on_one_side_of_the_split(rallies):
         split(rallies[:2] * 2)
 
 
-def test_a_mirrored_game_has_mirrored_images_and_the_experts_mirrored_actions(frames):
+@pytest.mark.parametrize("scenario", ["academy", "11v11"])
+def test_a_mirrored_game_has_mirrored_images_and_the_experts_mirrored_actions(frames, scenario):
+    def expert(game):
+        return soccer.expert(game, scenario, np.random.default_rng(0))
+
     rng = np.random.default_rng(0)
     players = rng.uniform(-30, 30, (50, 2, 11, 2)).astype(np.float32)
     active = players[:, 0, 0]
     game = frames("." * 50, active + rng.normal(0, 5, (50, 2)))
     game = replace(game, players=players, active=active, heading=rng.integers(9, size=50))
-    other = mirrored(Game(game, soccer.expert(game), ""))
+    other = mirrored(Game(game, expert(game), ""))
     np.testing.assert_array_equal(soccer.draw(other.frames), soccer.draw(game)[:, :, ::-1])
-    np.testing.assert_array_equal(other.actions, soccer.expert(other.frames))
+    np.testing.assert_array_equal(other.actions, expert(other.frames))
 
 
 def test_average_precision_and_calibration_by_hand():

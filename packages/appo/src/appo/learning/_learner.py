@@ -21,7 +21,7 @@ from appo.offline._cloning import fit_critic
 from appo.offline._demonstrations import Demonstrations, replay
 from appo.offline._evidence import gather_evidence
 from appo.offline._prior import Prior, learn_prior
-from appo.play._evaluation import outcomes, play
+from appo.play._evaluation import latest, outcomes, play, tallies
 from appo.policy._kernels import alpha_of
 from appo.policy._optimiser import Optimiser
 from appo.policy._policy import Policy
@@ -30,6 +30,8 @@ from appo.reward._shaping import Shaping, guidance_weight
 
 RECENT = 100
 """How many of the latest episodes a row of progress is about."""
+_COUNTED_STEPS = 50_000
+"""A row's counts reach no further back, because 100 long episodes can be most of a run."""
 SOLVED_RATE, SOLVED_REPORTS = 0.8, 3
 """A task counts as solved once this many rows running have this success rate."""
 
@@ -174,7 +176,9 @@ class Learner:
 
     def _report(self, rollout: Rollout) -> dict[str, float]:
         self.recent.extend(rollout.episodes)
-        row = {"steps": self.steps} | outcomes(self.recent, self.problem.task.counts)
+        row = {"steps": self.steps} | outcomes(self.recent)
+        if counts := self.problem.task.counts:
+            row |= tallies(latest(self.recent, _COUNTED_STEPS), counts)
         if not self.solved:
             high = row["episodes"] == RECENT and row["success_rate"] >= SOLVED_RATE
             self.streak = self.streak + 1 if high else 0

@@ -17,7 +17,7 @@ from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.learning._learner import Learner
 from appo.learning._saving import from_checkpoint, to_checkpoint
-from appo.play._evaluation import outcomes, play
+from appo.play._evaluation import outcomes, play, tallies
 from appo.runs import _checkpoint, _folder
 from appo.runs._plot import plot_run
 from appo.runs._tensorboard import logging_to
@@ -106,7 +106,7 @@ class Session:
         actor = learner.policy.actor(rng)
         episodes = play(learner.problem, actor, settings.evaluation_episodes, rng, learner.machine)
         summary = {"steps": learner.steps, "seconds": seconds}
-        summary |= outcomes(episodes, learner.problem.task.counts)
+        summary |= outcomes(episodes) | tallies(episodes, learner.problem.task.counts)
         summary |= learner.prior.report
         plot_run(self._folder, f"{learner.problem.task.name}, {settings.method}")
         _folder.write_json(self._folder / _folder.SUMMARY, summary)

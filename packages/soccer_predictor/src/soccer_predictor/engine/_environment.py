@@ -10,9 +10,13 @@ from soccer_predictor._arrays import Array, Ints, Mask
 from soccer_predictor.engine._engine import Engine, full_length
 from soccer_predictor.game._coordinates import LAG, SIZE, coordinates
 from soccer_predictor.game._events import Spotter
-from soccer_predictor.game._frames import ACTIONS, RATE, US, Frames
+from soccer_predictor.game._frames import ACTIONS, RATE, THEM, US, Frames
 from soccer_predictor.game._images import SHAPE, Trail
+from soccer_predictor.game._lanes import LANE_SIZE, lane_rows
 from soccer_predictor.game._pictures import picture
+
+_CROWDED = "11v11"
+"""Here the three nearest players say too little, so the state has the lanes as well."""
 
 
 class PassingGames:
@@ -22,6 +26,7 @@ class PassingGames:
         self, scenario: str, count: int, seed: int, threads: int = 1, limit: int | None = None
     ) -> None:
         self._engine = Engine(scenario, count, seed, threads, limit)
+        self._crowded = scenario == _CROWDED
         self._spotter, self._trail = Spotter(count), Trail(count)
         self._balls = np.zeros((LAG + 1, count, 2), np.float32)
         self._images = np.zeros((count, *SHAPE), np.uint8)
@@ -37,6 +42,7 @@ class PassingGames:
         return self._observation()
 
     def step(self, actions: Ints) -> Step:
+        theirs = self.frames.score[:, THEM]
         self.frames, terminated, truncated = self._engine.step(actions)
         events = self._spotter.update(self.frames)
         self._images = self._trail.update(self.frames)
@@ -49,6 +55,7 @@ class PassingGames:
             "losses": lost,
             "interceptions": events.intercepted,
             "goals": events.goal,
+            "conceded": self.frames.score[:, THEM] > theirs,
         }
         return Step(self._observation(), 0.0 - lost, terminated, truncated, info)
 
@@ -57,6 +64,8 @@ class PassingGames:
 
     def _observation(self) -> dict[str, Array]:
         state = coordinates(self.frames, self._balls[0], self._spotter.holder)
+        if self._crowded:
+            state = np.hstack([state, lane_rows(self.frames)])
         return {"image": self._images, "state": state}
 
 
@@ -67,10 +76,11 @@ class _OneGame(gym.Env[dict[str, Array], Any]):
     }
 
     def __init__(self, scenario: str, render_mode: str | None) -> None:
+        size = SIZE + LANE_SIZE * (scenario == _CROWDED)
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self.observation_space = gym.spaces.Dict(  # type: ignore[assignment]
             image=gym.spaces.Box(0, 255, SHAPE, np.uint8),
-            state=gym.spaces.Box(-np.inf, np.inf, (SIZE,), np.float32),
+            state=gym.spaces.Box(-np.inf, np.inf, (size,), np.float32),
         )
         self.render_mode, self._scenario = render_mode, scenario
         self._games: PassingGames | None = None

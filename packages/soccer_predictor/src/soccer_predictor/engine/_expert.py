@@ -1,37 +1,67 @@
-"""A script that keeps the ball moving. It reads only what the image shows, so it can be cloned."""
+"""Scripts that keep the ball moving. They read only what the image shows, so they can be cloned."""
 
 import numpy as np
 
 from soccer_predictor._arrays import Floats, Ints
+from soccer_predictor.engine._engine import full_length
 from soccer_predictor.game._coordinates import UNITS, nearest
-from soccer_predictor.game._frames import SHORT_PASS, THEM, US, Frames
+from soccer_predictor.game._frames import IDLE, NOBODY, SHORT_PASS, STOP, THEM, US, Frames
+from soccer_predictor.game._lanes import lanes, room
 
 _REACH = 8.0
 """Metres from the ball at which a pass is lined up, so that it leaves at the first touch."""
 _CANDIDATES, _TOO_CLOSE = 4, 3.0
 _AMPLE_ROOM, _METRES_FOR_ROOM = 1.5, 30.0
+_AT_HAND = 3.0
+_TAPS = 0.4
+"""The chance of pressing the button. Held down, it makes a long pass to somebody else."""
 
 
-def expert(frames: Frames) -> Ints:
-    """An action for each frame: chase the ball, turn to a free team-mate, or pass."""
+def expert(
+    frames: Frames, scenario: str = "academy", rng: np.random.Generator | None = None
+) -> Ints:
+    """An action for each frame. The script for 11v11 draws from `rng` when to press the button."""
+    full_length(scenario)
     ball = frames.ball - frames.active
-    rival = nearest(frames.players[:, THEM], frames.ball, 1)[:, 0]
-    first = np.linalg.norm(ball, axis=1) <= np.fmin(np.linalg.norm(rival, axis=1), _REACH)
-    aim = _towards(_best_pass(frames))
+    rival = np.linalg.norm(nearest(frames.players[:, THEM], frames.ball, 1)[:, 0], axis=1)
+    if scenario == "academy":
+        return _first_touch(frames, ball, rival)
+    return _keep_away(frames, ball, rival, np.random.default_rng(rng))
+
+
+def _first_touch(frames: Frames, ball: Floats, rival: Floats) -> Ints:
+    """Chase the ball, turn to a team-mate who is near and whose lane is free, and pass."""
+    mates = nearest(frames.players[:, US], frames.active, _CANDIDATES, beyond=_TOO_CLOSE)
+    free = room(mates, frames.players[:, THEM] - frames.active[:, None], _AMPLE_ROOM)
+    merits = _METRES_FOR_ROOM * free - np.linalg.norm(mates, axis=2)
+    best = np.nan_to_num(merits, nan=-np.inf).argmax(axis=1)
+    aim = _towards(np.nan_to_num(mates[np.arange(len(best)), best]))
+    first = np.linalg.norm(ball, axis=1) <= np.fmin(rival, _REACH)
     return np.where(first, np.where(frames.heading == aim, SHORT_PASS, aim), _towards(ball))
 
 
-def _best_pass(frames: Frames) -> Floats:
-    """The offset (n, 2) of a team-mate who is near, and whose lane no opponent can reach."""
-    mates = nearest(frames.players[:, US], frames.active, _CANDIDATES, beyond=_TOO_CLOSE)
-    rivals = frames.players[:, THEM] - frames.active[:, None]
-    lengths = np.linalg.norm(mates, axis=2)[:, None]
-    along = np.clip(rivals @ mates.transpose(0, 2, 1) / lengths**2, 0.15, 1.1)
-    gaps = np.linalg.norm(rivals[:, :, None] - along[..., None] * mates[:, None], axis=3)
-    # An opponent covers a stride, and a metre more for every four that the ball rolls.
-    room = np.fmin.reduce(gaps / (1.5 + along * lengths / 4), axis=1, initial=_AMPLE_ROOM)
-    best = np.nan_to_num(_METRES_FOR_ROOM * room - lengths[:, 0], nan=-np.inf).argmax(axis=1)
-    return np.asarray(np.nan_to_num(mates[np.arange(len(best)), best]))
+def _keep_away(frames: Frames, ball: Floats, rival: Floats, rng: np.random.Generator) -> Ints:
+    """Pass backwards, where few opponents follow, and avoid duels: what they win is soon lost.
+
+    The engine steers a player to a loose ball by itself, so the direction is free for aiming.
+    """
+    distance = np.linalg.norm(ball, axis=1)
+    ours = (frames.team == US) | ((frames.team == NOBODY) & (distance <= rival - 1))
+    aim = _safest_direction(frames)
+    press = (distance <= _AT_HAND) & (rng.random(len(frames)) < _TAPS)
+    cases = [ours & (frames.heading != aim), ours & press, ours]
+    contested = (frames.team == THEM) | (rival < _AT_HAND)
+    return np.select([*cases, contested], [aim, SHORT_PASS, IDLE, _towards(-ball)], STOP)
+
+
+def _safest_direction(frames: Frames) -> Ints:
+    lane = lanes(frames)
+    upfield = np.clip((frames.active[:, :1] + 55) / 10, 0, 1)
+    safety = lane.room + 0.1 * lane.space - 0.5 * upfield * lane.forward
+    accuracy = 2 * lane.lead - 0.3 * lane.angle - 0.04 * lane.length - 0.5 * (lane.length < 4)
+    # A direction that keeps changing is never held long enough to pass in.
+    held = frames.heading[:, None] == np.arange(1, len(UNITS))
+    return np.asarray(1 + np.nan_to_num(safety + accuracy + 0.15 * held, nan=-np.inf).argmax(1))
 
 
 def _towards(offsets: Floats) -> Ints:

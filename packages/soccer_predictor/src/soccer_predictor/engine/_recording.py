@@ -17,10 +17,11 @@ from soccer_predictor.engine._expert import expert
 from soccer_predictor.game._files import game_file, game_files, next_number, read_games, write_game
 from soccer_predictor.game._frames import ACTIONS, Frames, Game
 
-SLIPS = (0.0, 0.1, 0.3, 0.6)
+SLIPS = {"academy": (0.0, 0.1, 0.3, 0.6), "11v11": (0.0, 0.0, 0.02, 0.1)}
 """The share of a game's actions that are random, one for each game in turn.
 
-The clone then sees how to recover, and the predictor sees play as poor as a learner's.
+The clone then sees how to recover, and the predictor sees play as poor as a learner's. In 11v11
+more slips would keep the ball from reaching the defenders.
 """
 _GAMES_AT_ONCE = 8
 
@@ -54,7 +55,7 @@ def record(
         engine = Engine(scenario, count, int(rng.integers(2**30)), threads, length)
         bar = tqdm(desc="Recording", initial=done, total=steps, unit="step", disable=quiet or None)
         with closing(engine), bar:
-            for frames, actions in _play(engine, count, steps - done, rng, bar):
+            for frames, actions in _play(engine, scenario, count, steps - done, rng, bar):
                 games.append(Game(frames, actions, f"{scenario} {seed} {number}"))
                 write_game(game_file(folder, number), games[-1])
                 number += 1
@@ -62,16 +63,21 @@ def record(
 
 
 def _play(
-    engine: Engine, count: int, steps: int, rng: np.random.Generator, bar: "tqdm[Any]"
+    engine: Engine,
+    scenario: str,
+    count: int,
+    steps: int,
+    rng: np.random.Generator,
+    bar: "tqdm[Any]",
 ) -> Iterator[tuple[Frames, Ints]]:
     """Every game that begins within `steps` is finished, so that short ones don't prevail."""
-    turns = cycle(SLIPS)
+    turns = cycle(SLIPS[scenario])
     slips = np.array([next(turns) for _ in range(count)])
     playing: dict[int, list[Frames]] = {env: [] for env in range(count)}
     frames = engine.reset(np.ones(count, bool))
     while playing:
         random = rng.integers(ACTIONS, size=count)
-        actions = np.where(rng.random(count) < slips, random, expert(frames))
+        actions = np.where(rng.random(count) < slips, random, expert(frames, scenario, rng))
         after, terminated, truncated = engine.step(actions)
         bar.update(min(len(playing), max(steps, 0)))
         steps -= len(playing)
@@ -80,7 +86,7 @@ def _play(
             playing[env].append(frames[env : env + 1])
             if ended[env]:
                 game = Frames.join([*playing.pop(env), after[env : env + 1]])
-                yield game, expert(game)
+                yield game, expert(game, scenario, rng)
                 if steps > 0:
                     playing[env], slips[env] = [], next(turns)
         frames = engine.reset(ended) if ended.any() else after

@@ -83,4 +83,4 @@ class CnnPrior:
 
 
 academy_prior = CnnPrior("academy", steps=60_000)
-eleven_prior = CnnPrior("11v11", steps=60_000, limit=1000)
+eleven_prior = CnnPrior("11v11", steps=80_000, limit=1000)
