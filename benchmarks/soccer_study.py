@@ -15,6 +15,7 @@ import numpy as np
 import tyro
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from scipy import stats
 
 import appo
 import soccer_predictor as soccer
@@ -26,6 +27,8 @@ COLUMNS = {
 }
 FIXED = ("random", "expert", "offline")
 FULL = {"academy": (300_000, (100, 101, 102)), "11v11": (500_000, (100,))}
+PPO = {"learning-rate": 0.0025, "epochs": 8, "gae-lambda": 0.95}
+"""Its own tuned defaults, in place of a task's, which are meant for a warm start."""
 
 
 def play_fixed(scenario, who, episodes, threads):
@@ -61,21 +64,27 @@ def read_run(folder):
 
 
 def steps_to(curve, level):
-    """From when on a training curve stays at or above a level of passes."""
-    below = np.flatnonzero(~(curve["passes_per_1000"] >= level))
-    first = below[-1] + 1 if below.size else 0
-    return f"{curve['steps'][first] / 1000:.0f}k" if first < len(curve["steps"]) else "never"
+    """When a training curve first reaches a level of passes, and from when on it stays there."""
+    above = curve["passes_per_1000"] >= level
+    stays = np.logical_and.accumulate(above[::-1])[::-1]
+    return [f"{curve['steps'][m][0] / 1000:.0f}k" if m.any() else "never" for m in (above, stays)]
+
+
+def spread(values):
+    """The mean over seeds, with Student's 95% interval."""
+    if len(values) == 1:
+        return f"{values[0]:.1f}"
+    return f"{np.mean(values):.1f} ± {stats.sem(values) * stats.t.ppf(0.975, len(values) - 1):.1f}"
 
 
 def table(fixed, runs):
-    header = ["Policy", *COLUMNS.values(), "Steps to PPO's final level"]
-    rows = [[who, *(f"{figures[c]:.1f}" for c in COLUMNS), ""] for who, figures in fixed.items()]
+    header = ["Policy", *COLUMNS.values(), "Reaches PPO's final level", "Stays there from"]
+    rows = [[who, *(f"{row[c]:.1f}" for c in COLUMNS), "", ""] for who, row in fixed.items()]
     finals = [summary["passes_per_1000"] for summary, _ in runs.get("ppo", [])]
     for method, seeds in runs.items():
-        values = [[summary[column] for summary, _ in seeds] for column in COLUMNS]
-        cells = [f"{np.mean(v):.1f} ({', '.join(f'{x:.1f}' for x in v)})" for v in values]
-        reached = [steps_to(curve, np.mean(finals)) for _, curve in seeds if finals]
-        rows.append([method, *cells, ", ".join(reached)])
+        cells = [spread([summary[column] for summary, _ in seeds]) for column in COLUMNS]
+        marks = [steps_to(curve, np.mean(finals)) if finals else ("", "") for _, curve in seeds]
+        rows.append([method, *cells, *map(", ".join, zip(*marks, strict=True))])
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
 
@@ -117,6 +126,7 @@ def main(
                 command = [Path(sys.executable).with_name("appo-train"), task, "--resume"]
                 options = {"method": method, "seed": seed, "steps": steps, "out": folder}
                 options |= {"evaluation-episodes": episodes, "threads": threads}
+                options |= PPO if method == "ppo" else {}
                 subprocess.run(command + [f"--{k}={v}" for k, v in options.items()], check=True)
             runs[method].append(read_run(folder))
     for who in FIXED:
