@@ -8,7 +8,7 @@ from soccer_predictor import Frames, Game
 
 def build(script, ball=None):
     """A frame for each letter: a-c are our players, x-z theirs, . a free ball, # a set piece,
-    and G a goal of ours."""
+    G a goal of ours and C one that we concede."""
     count, letters = len(script), np.array(list(script))
     players = np.full((count, 2, 11, 2), np.nan, np.float32)
     players[:, 0, :2], players[:, 1, 0] = [(-10, 5), (10, -5)], (30, 20)
@@ -20,7 +20,7 @@ def build(script, ball=None):
         team=np.array(["abcxyz".find(letter) // 3 for letter in script]),
         owner=np.array(["abcxyz".find(letter) % 3 for letter in script]),
         in_play=letters != "#",
-        score=np.column_stack([(letters == "G").cumsum(), np.zeros(count, int)]),
+        score=np.column_stack([(letters == "G").cumsum(), (letters == "C").cumsum()]),
     )
 
 

@@ -32,12 +32,19 @@ def shown(events):
         ("##a.b", "---pR"),
         ("x..y", "----"),
         ("a..G##x", "---G---"),
+        ("a..C##a", "---L---"),  # an own goal
+        ("a.C##x", "--L---"),
+        ("a.x.C##a", "--I-----"),
         ("a....", "-----"),
         ("..b", "---"),
     ],
 )
 def test_events(frames, script, expected):
     assert shown(find_events(frames(script))) == expected
+
+
+def test_a_goal_against_us_is_seen_once(frames):
+    assert np.flatnonzero(find_events(frames("x.C#aG#xC")).conceded).tolist() == [2, 8]
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

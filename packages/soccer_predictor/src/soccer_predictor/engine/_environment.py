@@ -10,7 +10,7 @@ from soccer_predictor._arrays import Array, Ints, Mask
 from soccer_predictor.engine._engine import Engine, full_length
 from soccer_predictor.game._coordinates import LAG, SIZE, coordinates
 from soccer_predictor.game._events import Spotter
-from soccer_predictor.game._frames import ACTIONS, RATE, THEM, US, Frames
+from soccer_predictor.game._frames import ACTIONS, RATE, US, Frames
 from soccer_predictor.game._images import SHAPE, Trail
 from soccer_predictor.game._lanes import LANE_SIZE, lane_rows
 from soccer_predictor.game._pictures import picture
@@ -42,7 +42,6 @@ class PassingGames:
         return self._observation()
 
     def step(self, actions: Ints) -> Step:
-        theirs = self.frames.score[:, THEM]
         self.frames, terminated, truncated = self._engine.step(actions)
         events = self._spotter.update(self.frames)
         self._images = self._trail.update(self.frames)
@@ -55,7 +54,7 @@ class PassingGames:
             "losses": lost,
             "interceptions": events.intercepted,
             "goals": events.goal,
-            "conceded": self.frames.score[:, THEM] > theirs,
+            "conceded": events.conceded,
         }
         return Step(self._observation(), 0.0 - lost, terminated, truncated, info)
 

@@ -8,7 +8,7 @@ import twtl
 from soccer_predictor._arrays import Ints, Mask
 from soccer_predictor.game._frames import NOBODY, THEM, US, Frames
 
-_TEAM, _OWNER, _SINCE, _STOPPED, _GOALS = range(5)
+_TEAM, _OWNER, _SINCE, _STOPPED, _GOALS, _CONCEDED = range(6)
 
 
 class Events(NamedTuple):
@@ -17,10 +17,11 @@ class Events(NamedTuple):
     flight: Ints
     """Where a pass is received, the number of frames since the passer last had the ball. Else 0."""
     lost: Mask
-    """They have the ball and we had it last, with or without a stoppage. A goal of ours aside."""
+    """We had the ball last, and now they have it or it is in our goal. A goal of ours aside."""
     intercepted: Mask
     """It was lost in open play, to an interception or a tackle."""
     goal: Mask
+    conceded: Mask
     holder: Ints
     """The team that last had the ball."""
 
@@ -41,7 +42,7 @@ class Spotter:
     """Finds the events of n games as they are played."""
 
     def __init__(self, count: int) -> None:
-        self._memory = np.full((count, 5), NOBODY, np.int64)
+        self._memory = np.full((count, 6), NOBODY, np.int64)
 
     def reset(self, mask: Mask) -> None:
         self._memory[mask] = NOBODY
@@ -53,9 +54,9 @@ class Spotter:
 
     def update(self, frames: Frames) -> Events:
         """Read the same number of further frames of each game, one game after another."""
-        kinds = (np.int64, bool, bool, bool, np.int64)
+        kinds = (np.int64, bool, bool, bool, bool, np.int64)
         events = Events(*(np.zeros(len(frames), kind) for kind in kinds))
-        columns = (frames.team, frames.owner, frames.in_play, frames.score[:, US])
+        columns = (frames.team, frames.owner, frames.in_play, *frames.score.T)
         _spot(self._memory, np.array(columns, np.int64), *events)
         return events
 
@@ -73,17 +74,21 @@ def _spot(
     lost: Mask,
     intercepted: Mask,
     goal: Mask,
+    conceded: Mask,
     holder: Ints,
 ) -> None:
     """A pass is a change of owner within a team, with no opponent and no set piece in between."""
     each = len(flight) // len(memory)
     for row in range(len(flight)):
-        team, owner, in_play, goals = columns[:, row]
+        team, owner, in_play, goals, theirs = columns[:, row]
         last = memory[row // each]
         last[_SINCE] += 1
         goal[row] = 0 <= last[_GOALS] < goals
-        last[_GOALS] = goals
-        if goal[row]:
+        conceded[row] = 0 <= last[_CONCEDED] < theirs
+        last[_GOALS], last[_CONCEDED] = goals, theirs
+        if goal[row] or conceded[row]:
+            # The kick-off gives the ball back, so an own goal would otherwise be a free escape.
+            lost[row] = conceded[row] and last[_TEAM] == US
             last[_TEAM] = NOBODY
         elif not in_play:
             last[_STOPPED] = 1
