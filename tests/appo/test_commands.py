@@ -1,4 +1,4 @@
-"""What appo-train makes of bad input: one message, a non-zero exit, and nothing on disk."""
+"""What appo-train prints. Bad input gets one message, a non-zero exit, and nothing on disk."""
 
 import subprocess
 import sys
@@ -142,3 +142,15 @@ def test_a_task_file_from_windows_is_the_same_task(tmp_path, encoding):
     clean = appo.load_task(tmp_path / "task.toml")
     (tmp_path / "task.toml").write_text(GOOD, encoding=encoding, newline="\r\n")
     assert appo.load_task(tmp_path / "task.toml") == clean
+
+
+@pytest.mark.parametrize("mode", ["once", "repeat"])
+def test_training_ends_with_the_counts_and_with_advice_that_fits(tmp_path, capsys, mode):
+    (path := tmp_path / "lake.toml").write_text(
+        f'env = "FrozenLake-v1"\nenv_options = {{ is_slippery = false }}\nmode = "{mode}"\n'
+        'info = ["prob"]\ncounts = ["prob"]\nformula = "[prob > 2]^[0,3]"'
+    )
+    _train.main([str(path), f"--out={tmp_path / 'run'}", "--steps=64", "--envs=2", "--quiet"])
+    printed = capsys.readouterr().out
+    assert "In 1,000 steps: prob 1000.0." in printed
+    assert ("stages on average" in printed) == (mode == "once")

@@ -40,9 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(check(options.task, seed=options.settings.seed, machine=options.machine))
             return
         from appo._train import train
+        from appo.tasks._files import load_task
 
+        task = load_task(options.task)
         run = train(
-            options.task,
+            task,
             out=options.out,
             resume=options.resume,
             machine=options.machine,
@@ -61,7 +63,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         f"Success rate {summary['success_rate']:.1%} over {summary['episodes']} fresh episodes, "
         f"after {summary['steps']:,} steps and {summary['seconds']:.0f} s. See {run.folder}."
     )
-    if summary["success_rate"] < 0.5:
+    if task.counts:
+        rates = (f"{name} {summary[f'{name}_per_1000']:.1f}" for name in task.counts)
+        print(f"In 1,000 steps: {', '.join(rates)}.")
+    # Where attempts repeat, the stages are only those of the one that the episode's end cut short.
+    if summary["success_rate"] < 0.5 and task.mode == "once":
         print(
             f"An episode meets {summary['stages_met']:.1f} stages on average, and appo-evaluate "
             "shows where the failures lie. More steps or a few demonstrations usually help."
