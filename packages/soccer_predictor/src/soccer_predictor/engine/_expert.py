@@ -21,7 +21,7 @@ def expert(
     frames: Frames, scenario: str = "academy", rng: np.random.Generator | None = None
 ) -> Ints:
     """An action for each frame. The script for 11v11 draws from `rng` when to press the button."""
-    full_length(scenario)
+    full_length(scenario)  # refuses an unknown scenario
     ball = frames.ball - frames.active
     rival = np.linalg.norm(nearest(frames.players[:, THEM], frames.ball, 1)[:, 0], axis=1)
     if scenario == "academy":
@@ -56,6 +56,7 @@ def _keep_away(frames: Frames, ball: Floats, rival: Floats, rng: np.random.Gener
 
 def _safest_direction(frames: Frames) -> Ints:
     lane = lanes(frames)
+    # Close to our goal line, there is less to gain by going further back.
     upfield = np.clip((frames.active[:, :1] + 55) / 10, 0, 1)
     safety = lane.room + 0.1 * lane.space - 0.5 * upfield * lane.forward
     accuracy = 2 * lane.lead - 0.3 * lane.angle - 0.04 * lane.length - 0.5 * (lane.length < 4)
