@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import twtl
-from twtl._tree import And, Concat, Constant, Or, Within
+from twtl._syntax.tree import And, Concat, Constant, Or, Within
 from twtl.strategies import formulas
 
 # In each of these, a later deadline can lose a word or change when a stage ends.

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import twtl
-from twtl import _profiles, _unroll
+from twtl._robustness import many_lengths, unroll
 from twtl.strategies import formulas
 
 
@@ -79,10 +79,10 @@ def as_if_large(large=True):
     if not large:
         yield
         return
-    _profiles._program.cache_clear()
+    many_lengths._program.cache_clear()
     with (
-        mock.patch.object(_unroll, "FEW", 1),
-        mock.patch.multiple(_profiles, _CELLS=1, _TABLE_CELLS=1),
+        mock.patch.object(unroll, "FEW", 1),
+        mock.patch.multiple(many_lengths, _CELLS=1, _TABLE_CELLS=1),
     ):
         yield
-    _profiles._program.cache_clear()
+    many_lengths._program.cache_clear()

@@ -10,7 +10,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from twtl._tree import (
+from twtl._syntax.tree import (
     And,
     Concat,
     Constant,

@@ -6,7 +6,7 @@ from brute_force import as_trace, quick, random_trace, row, seeds, tasks
 from hypothesis import assume, given
 
 import twtl
-from twtl._deadlines.windows import windows, with_deadlines
+from twtl._completion.windows import windows, with_deadlines
 
 
 def every_formula(shape, latest):

@@ -17,7 +17,7 @@ from cases import cut, examples, random_trace, samples, seeds, small_formulas
 from hypothesis import given
 
 import twtl
-from twtl import _program
+from twtl._robustness import program
 
 
 def python(script, folder=None, **environment):
@@ -141,9 +141,9 @@ def test_a_name_changes_no_result(phi, seed):
 
 
 def test_many_short_traces_take_one_call_of_the_kernel():
-    run, locate = _program.interpreter(np.dtype(float))
+    run, locate = program.interpreter(np.dtype(float))
     counted = mock.Mock(wraps=run)
-    with mock.patch.object(_program, "interpreter", lambda _: (counted, locate)):
+    with mock.patch.object(program, "interpreter", lambda _: (counted, locate)):
         twtl.parse("[H^2 x > 0]^[0,9]").robustness({"x": np.ones((4096, 10))})
     assert counted.call_count == 1
 

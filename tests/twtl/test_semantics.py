@@ -18,7 +18,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import twtl
-from twtl._lengths import lengths
+from twtl._syntax.lengths import lengths
 from twtl.strategies import formulas
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.errors import Unsatisfiable
 
 import twtl
-from twtl._examples import Samples, Schedule
 from twtl.strategies import satisfying, traces, violating
+from twtl.strategies._search import Samples, Schedule
 
 
 @examples(120)

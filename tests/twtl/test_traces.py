@@ -3,7 +3,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import twtl
-from twtl import _evaluate, _program
+from twtl._robustness import evaluator, program
 
 PHI = twtl.parse("[H^1 (x > 0.5 & A)]^[0,3]")
 X, A = [0.0, 1.0, 2.0, 0.0, 4.0], [True, True, True, False, True]
@@ -122,8 +122,8 @@ def test_every_width_at_every_edge(dtype):
 @pytest.mark.parametrize("semantics", ["window", "eager"])
 def test_pieces_and_threads_leave_no_seams(semantics, shape, threads, monkeypatch):
     monkeypatch.setenv("TWTL_THREADS", threads)
-    monkeypatch.setattr(_program, "_PIECE", 3000)
-    monkeypatch.setattr(_evaluate, "_MARGIN_CELLS", 20_000)
+    monkeypatch.setattr(program, "_PIECE", 3000)
+    monkeypatch.setattr(evaluator, "_MARGIN_CELLS", 20_000)
     x = np.random.default_rng(0).normal(size=shape)
     phi = twtl.parse("[H^2 x > -1]^[0,30] * H^1 x < 1", semantics)
     starts = shape[-1] - phi.horizon

@@ -13,13 +13,12 @@ from twtl._builder import Expression, hold, maximum, minimum, proposition, signa
 from twtl._errors import TwtlError
 from twtl._formula import Formula, parse
 from twtl._kernels.native import kernel
-from twtl._monitor import BatchMonitor, BatchState, Monitor, MonitorState
-from twtl._trace import Trace
-from twtl._tree import SEMANTICS, Semantics
+from twtl._monitor.monitor import BatchMonitor, BatchState, Monitor, MonitorState
+from twtl._robustness.trace import Trace
+from twtl._syntax.tree import SEMANTICS, Semantics
 
 if TYPE_CHECKING:
     from twtl._automata.automaton import Automaton
-    from twtl._check.tables import read_table
     from twtl._deadlines.learning import LearnedDeadlines, learn_deadlines
     from twtl._deadlines.relaxation import WindowTiming
     from twtl._explain.explanation import Explanation
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from twtl._planning.system import Run
     from twtl._planning.verification import Verification, verify
     from twtl._progress.progress import Progress
+    from twtl._tables.files import read_table
 
 __all__ = [
     "SEMANTICS",
@@ -79,7 +79,7 @@ _LAZY = {
     "grid_world": "_planning.grid",
     "learn_deadlines": "_deadlines.learning",
     "plan": "_planning.planning",
-    "read_table": "_check.tables",
+    "read_table": "_tables.files",
     "verify": "_planning.verification",
 }
 

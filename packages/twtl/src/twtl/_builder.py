@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from twtl._durations import Duration, check_period, steps
 from twtl._errors import TwtlError
 from twtl._formula import Formula
-from twtl._printer import check_name, show_term
-from twtl._tree import (
+from twtl._syntax.durations import Duration, check_period, steps
+from twtl._syntax.printer import check_name, show_term
+from twtl._syntax.tree import (
     Comparison,
     Constant,
     Hold,

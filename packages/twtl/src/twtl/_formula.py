@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twtl._durations import check_period
 from twtl._errors import TwtlError, near_miss
-from twtl._evaluate import Evaluator
-from twtl._lengths import check_windows
-from twtl._mean import MeanRobustness
-from twtl._monitor import BatchMonitor, Monitor, state_after
-from twtl._parser import Options, parse_tree
-from twtl._printer import check_name, show
-from twtl._trace import Array, Trace, precision
-from twtl._tree import (
+from twtl._monitor.monitor import BatchMonitor, Monitor, state_after
+from twtl._robustness.evaluator import Evaluator
+from twtl._robustness.mean import MeanRobustness
+from twtl._robustness.trace import Array, Trace, precision
+from twtl._syntax.durations import check_period
+from twtl._syntax.lengths import check_windows
+from twtl._syntax.parser import Options, parse_tree
+from twtl._syntax.printer import check_name, show
+from twtl._syntax.tree import (
     SEMANTICS,
     And,
     Atom,
@@ -80,7 +80,7 @@ class Formula:
         return f"twtl.parse({str(self)!r}{reading})"
 
     def _repr_latex_(self) -> str:
-        from twtl._explain.latex import latex
+        from twtl._syntax.latex import latex
 
         return f"${latex(self)}$"
 

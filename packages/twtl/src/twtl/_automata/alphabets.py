@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._errors import TwtlError
-from twtl._tree import And, Atom, Comparison, Constant, Node, Not, Or, Proposition, join
+from twtl._syntax.tree import And, Atom, Comparison, Constant, Node, Not, Or, Proposition, join
 
 MAX_ATOMS = 400
 """The distinct propositions and comparisons of symbolic guards."""

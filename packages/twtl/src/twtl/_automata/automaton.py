@@ -16,10 +16,9 @@ from twtl._automata.construction import machine_of
 from twtl._automata.machines import Edges
 from twtl._automata.minimal import Minimal
 from twtl._automata.numbering import ACCEPTING, MAX_STATES, REJECTING, Numbering
-from twtl._errors import TwtlError
-from twtl._extras import require
-from twtl._printer import show
-from twtl._tree import Atom, Named, Node, Proposition, unnamed, walk
+from twtl._errors import TwtlError, require
+from twtl._syntax.printer import show
+from twtl._syntax.tree import Atom, Named, Node, Proposition, unnamed, walk
 
 if TYPE_CHECKING:
     import networkx

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from twtl._automata.machines import Clock, Holding, Machine, Parallel, Search, Stages
-from twtl._lengths import stretches
-from twtl._tree import And, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
+from twtl._syntax.lengths import stretches
+from twtl._syntax.tree import And, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
 
 
 def machine_of(node: Node, semantics: Semantics) -> Machine:

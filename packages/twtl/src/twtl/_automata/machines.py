@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 
 from twtl._automata.alphabets import Alphabet
 from twtl._errors import TwtlError
-from twtl._lengths import NEVER
-from twtl._tree import Constant, Node
+from twtl._syntax.lengths import NEVER
+from twtl._syntax.tree import Constant, Node
 
 DONE, DEAD = -1, -2
 

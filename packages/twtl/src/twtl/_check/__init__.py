@@ -1,1 +1,1 @@
-"""The `twtl check` command, and the tables that it reads."""
+"""The `twtl check` command: a log against a formula."""

@@ -14,15 +14,15 @@ from typing import cast
 import numpy as np
 
 from twtl._builder import within
-from twtl._check.cells import Words, fold
-from twtl._check.delimited import DelimitedTable
 from twtl._check.report import Report
-from twtl._check.tables import read_table
 from twtl._errors import TwtlError
 from twtl._formula import Formula, parse
 from twtl._limits import MAX_CHARACTERS
-from twtl._trace import Array
-from twtl._tree import SEMANTICS
+from twtl._robustness.trace import Array
+from twtl._syntax.tree import SEMANTICS
+from twtl._tables.cells import Words, fold
+from twtl._tables.delimited import DelimitedTable
+from twtl._tables.files import read_table
 
 EXIT_CODES = {True: 0, False: 1, None: 3}
 ERROR = 2

@@ -11,8 +11,8 @@ from twtl._deadlines.relaxation import WindowTiming
 from twtl._errors import TwtlError
 from twtl._explain.explanation import Explanation
 from twtl._formula import Formula
-from twtl._trace import Array
-from twtl._tree import Concat, walk
+from twtl._robustness.trace import Array
+from twtl._syntax.tree import Concat, walk
 
 FORMAT_VERSION = 1
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._deadlines.completion import Box, Completions, Flags, Times
-from twtl._deadlines.samples import Truths, check_formula
-from twtl._deadlines.windows import unshared, windows, with_deadlines
+from twtl._completion.completions import Box, Completions, Flags, Times
+from twtl._completion.truths import Truths, check_formula
+from twtl._completion.windows import unshared, windows, with_deadlines
 from twtl._errors import TwtlError
-from twtl._trace import Trace
+from twtl._robustness.trace import Trace
 
 if TYPE_CHECKING:
     from twtl._formula import Formula

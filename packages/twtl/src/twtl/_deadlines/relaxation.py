@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._deadlines.completion import Box, Completions, Flags, Times
-from twtl._deadlines.samples import Truths
-from twtl._deadlines.scans import NEVER
-from twtl._deadlines.windows import unshared, windows
-from twtl._printer import show
-from twtl._trace import Trace, read_trace
-from twtl._tree import Node
+from twtl._completion.completions import Box, Completions, Flags, Times
+from twtl._completion.scans import NEVER
+from twtl._completion.truths import Truths
+from twtl._completion.windows import unshared, windows
+from twtl._robustness.trace import Trace, read_trace
+from twtl._syntax.printer import show
+from twtl._syntax.tree import Node
 
 if TYPE_CHECKING:
     from twtl._formula import Formula

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from twtl._deadlines.samples import Truths
+from twtl._completion.truths import Truths
 from twtl._errors import TwtlError
+from twtl._explain.attempts import Attempt, Story
 from twtl._explain.sentences import met_at, sentence
-from twtl._explain.story import Attempt, Story
-from twtl._lengths import shortest, stretches
-from twtl._printer import show
-from twtl._profiles import Profiles
-from twtl._trace import Array, Trace, read_trace
-from twtl._tree import And, Atom, Concat, Hold, Named, Node, Not, Or, Within, unnamed
-from twtl._unroll import simplified
+from twtl._robustness.many_lengths import Profiles
+from twtl._robustness.trace import Array, Trace, read_trace
+from twtl._robustness.unroll import simplified
+from twtl._syntax.lengths import shortest, stretches
+from twtl._syntax.printer import show
+from twtl._syntax.tree import And, Atom, Concat, Hold, Named, Node, Not, Or, Within, unnamed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

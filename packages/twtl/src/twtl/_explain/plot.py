@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from twtl._extras import require
-from twtl._printer import show
-from twtl._tree import Comparison, Hold, Node, Number, Signal, Within, signals
+from twtl._errors import require
+from twtl._syntax.printer import show
+from twtl._syntax.tree import Comparison, Hold, Node, Number, Signal, Within, signals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,8 +1,8 @@
 """The one sentence that says why a trace satisfies a formula, or does not."""
 
-from twtl._explain.story import Attempt, Story
-from twtl._printer import show
-from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Within
+from twtl._explain.attempts import Attempt, Story
+from twtl._syntax.printer import show
+from twtl._syntax.tree import And, Concat, Hold, Named, Node, Not, Or, Within
 
 _LONGEST_QUOTE = 80
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from twtl._errors import TwtlError
-from twtl._extras import require
+from twtl._errors import TwtlError, require
 
 if TYPE_CHECKING:
     import networkx

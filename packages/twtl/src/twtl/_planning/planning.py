@@ -14,12 +14,12 @@ from twtl._automata.construction import (
     shifted_machine,
     shifts_machine,
 )
+from twtl._completion.windows import alternatives, is_monotone, windows
 from twtl._deadlines.relaxation import relaxation
-from twtl._deadlines.windows import alternatives, is_monotone, windows
 from twtl._errors import TwtlError
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System
-from twtl._tree import Node
+from twtl._syntax.tree import Node
 
 if TYPE_CHECKING:
     import networkx

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._automata.alphabets import SomeLetters
-from twtl._deadlines.samples import Truths, check_formula
+from twtl._completion.truths import Truths, check_formula
 from twtl._errors import TwtlError, near_miss
-from twtl._tree import Comparison, signals
+from twtl._syntax.tree import Comparison, signals
 
 if TYPE_CHECKING:
     import networkx

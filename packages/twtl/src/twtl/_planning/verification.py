@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from twtl._automata.construction import machine_of, shifted_machine, shifts_machine
+from twtl._completion.windows import is_monotone, windows
 from twtl._deadlines.relaxation import relaxation
-from twtl._deadlines.windows import is_monotone, windows
 from twtl._planning.planning import first_true
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._kernels.native import kernel
-from twtl._lengths import NEVER
+from twtl._syntax.lengths import NEVER
 
 ATOM, CONSTANT, ALL, ANY = range(4)
 """A condition is (kind, left, right): two earlier conditions, or an atom's row and wanted truth."""

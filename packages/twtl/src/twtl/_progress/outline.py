@@ -4,10 +4,22 @@ from functools import partial, reduce
 
 import numpy as np
 
-from twtl._lengths import NEVER, shortest
-from twtl._printer import show
 from twtl._progress import kernels as k
-from twtl._tree import And, Atom, Concat, Constant, Hold, Named, Node, Not, Or, Semantics, Within
+from twtl._syntax.lengths import NEVER, shortest
+from twtl._syntax.printer import show
+from twtl._syntax.tree import (
+    And,
+    Atom,
+    Concat,
+    Constant,
+    Hold,
+    Named,
+    Node,
+    Not,
+    Or,
+    Semantics,
+    Within,
+)
 
 
 class Outline:

@@ -7,7 +7,7 @@ from twtl._errors import TwtlError
 from twtl._formula import Formula
 from twtl._progress import kernels
 from twtl._progress.outline import Outline
-from twtl._trace import Array, Trace
+from twtl._robustness.trace import Array, Trace
 
 
 class Progress:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from twtl._errors import TwtlError
-from twtl._trace import Array
+from twtl._robustness.trace import Array
 
 _NAME = re.compile(r"(date[ _]?)?time[ _]?(stamp)?([ _(\[].{1,7})?|t([ _]?[(\[].*)?", re.I)
 _OF_DAY = re.compile(r"(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._errors import TwtlError
-from twtl._trace import Trace, read_trace
-from twtl._tree import And, Atom, Comparison, Constant, Named, Node, Not, Or, Proposition
+from twtl._robustness.trace import Trace, read_trace
+from twtl._syntax.tree import And, Atom, Comparison, Constant, Named, Node, Not, Or, Proposition
 
 if TYPE_CHECKING:
     from twtl._formula import Formula

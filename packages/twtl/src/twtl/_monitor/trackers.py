@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from twtl._graph import Graph, Ref, Step
 from twtl._kernels import pointwise as op
 from twtl._kernels.online import TIE
-from twtl._lengths import Lengths, followed_by, lengths, shortest
-from twtl._tree import And, Atom, Concat, Hold, Node, Or, Semantics, Within
-from twtl._unroll import Profiled, Unroller
+from twtl._robustness.graph import Graph, Ref, Step
+from twtl._robustness.unroll import Profiled, Unroller
+from twtl._syntax.lengths import Lengths, followed_by, lengths, shortest
+from twtl._syntax.tree import And, Atom, Concat, Hold, Node, Or, Semantics, Within
 
 Interval: TypeAlias = tuple[float, float]
 

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from twtl._check.cells import Column, Decimal, Words, fold
-from twtl._check.clock import check_clock, time_column
-from twtl._check.delimited import DelimitedTable, locate
-from twtl._errors import TwtlError
-from twtl._extras import require
-from twtl._trace import Array, read_signal
+from twtl._errors import TwtlError, require
+from twtl._robustness.trace import Array, read_signal
+from twtl._tables.cells import Column, Decimal, Words, fold
+from twtl._tables.clock import check_clock, time_column
+from twtl._tables.delimited import DelimitedTable, locate
 
 _Select = Callable[[Sequence[str], Callable[[str], Any]], dict[str, Array]]
 

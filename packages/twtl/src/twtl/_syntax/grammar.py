@@ -11,7 +11,7 @@ from lark.lark import PostLex
 
 from twtl._errors import TwtlError
 from twtl._limits import MAX_CHARACTERS, MAX_DEPTH, MAX_SIZE
-from twtl._printer import IDENTIFIER
+from twtl._syntax.printer import IDENTIFIER
 
 # A unit needs an operand after it: in `H^3s>1`, `s` is a signal, and `H^3min(x,y)>1` has a call.
 _OPERAND = r"[(~¬`]|!(?!=)"

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from twtl._errors import TwtlError
 from twtl._limits import MAX_SIZE
-from twtl._printer import show
-from twtl._tree import And, Concat, Named, Node, Or, Semantics, Within, children
+from twtl._syntax.printer import show
+from twtl._syntax.tree import And, Concat, Named, Node, Or, Semantics, Within, children
 
 Lengths: TypeAlias = tuple[range, ...]
 """A set of lengths, as ascending ranges that do not touch."""

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from twtl._check.cells import Column, Decimal, Words, is_numeral, is_value
-from twtl._check.clock import check_clock, time_column
 from twtl._errors import TwtlError, near_miss
-from twtl._trace import Array
+from twtl._robustness.trace import Array
+from twtl._tables.cells import Column, Decimal, Words, is_numeral, is_value
+from twtl._tables.clock import check_clock, time_column
 
 MAX_PREAMBLE = 1_000
 """The lines up to the first sample."""

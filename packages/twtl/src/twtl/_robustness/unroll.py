@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
-from twtl._graph import Graph, Ref
-from twtl._lengths import NEVER, Lengths, changes, followed_by, shortest, stretches
-from twtl._tree import (
+from twtl._robustness.graph import Graph, Ref
+from twtl._syntax.lengths import NEVER, Lengths, changes, followed_by, shortest, stretches
+from twtl._syntax.tree import (
     And,
     Atom,
     Concat,

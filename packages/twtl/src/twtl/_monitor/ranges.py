@@ -7,10 +7,19 @@ from functools import reduce
 import numpy as np
 
 from twtl._errors import TwtlError, near_miss
-from twtl._graph import true_at_zero
 from twtl._kernels.online import TIE
-from twtl._tasks import UNBOUNDED, Interval
-from twtl._tree import Arithmetic, Atom, Comparison, Number, Proposition, Signal, Term, signals
+from twtl._monitor.trackers import UNBOUNDED, Interval
+from twtl._robustness.graph import true_at_zero
+from twtl._syntax.tree import (
+    Arithmetic,
+    Atom,
+    Comparison,
+    Number,
+    Proposition,
+    Signal,
+    Term,
+    signals,
+)
 
 
 def read_ranges(ranges: Mapping[str, Interval], names: Sequence[str]) -> dict[str, Interval]:

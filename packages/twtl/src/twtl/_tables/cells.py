@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from twtl._errors import TwtlError
-from twtl._trace import Array
+from twtl._robustness.trace import Array
 
 Decimal: TypeAlias = Literal[".", ","]
 Words: TypeAlias = Mapping[str, dict[str, bool]]

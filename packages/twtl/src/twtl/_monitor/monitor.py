@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from twtl._errors import TwtlError
-from twtl._evaluate import Evaluator
 from twtl._kernels import online
 from twtl._kernels.one_stream import updater
-from twtl._ranges import read_ranges
-from twtl._streams import Streams, affordable, interval_results
-from twtl._tasks import Interval
-from twtl._trace import (
+from twtl._monitor.ranges import read_ranges
+from twtl._monitor.streams import Streams, affordable, interval_results
+from twtl._monitor.trackers import Interval
+from twtl._robustness.evaluator import Evaluator
+from twtl._robustness.trace import (
     Array,
     Trace,
     as_numbers,

@@ -12,13 +12,25 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._deadlines.samples import Truths
-from twtl._deadlines.scans import NEVER, hold_ends
-from twtl._deadlines.windows import windows
+from twtl._completion.scans import NEVER, hold_ends
+from twtl._completion.truths import Truths
+from twtl._completion.windows import windows
 from twtl._errors import TwtlError
-from twtl._lengths import stretches
 from twtl._limits import MAX_WORKSPACE
-from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within, atoms, walk
+from twtl._syntax.lengths import stretches
+from twtl._syntax.tree import (
+    And,
+    Concat,
+    Hold,
+    Named,
+    Node,
+    Not,
+    Or,
+    Semantics,
+    Within,
+    atoms,
+    walk,
+)
 
 Times: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]

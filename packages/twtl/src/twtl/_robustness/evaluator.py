@@ -7,13 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from twtl._errors import TwtlError
-from twtl._graph import Graph, true_at_zero
-from twtl._printer import show
-from twtl._profiles import Profiles
-from twtl._program import Program, UndefinedMarginError
-from twtl._trace import Array, Trace, boolean_in_arithmetic, precision, read_signals, read_trace
-from twtl._tree import Atom, Node, Semantics, Signal, atoms, signals, walk
-from twtl._unroll import Profiled, Unroller, simplified
+from twtl._robustness.graph import Graph, true_at_zero
+from twtl._robustness.many_lengths import Profiles
+from twtl._robustness.program import Program, UndefinedMarginError
+from twtl._robustness.trace import (
+    Array,
+    Trace,
+    boolean_in_arithmetic,
+    precision,
+    read_signals,
+    read_trace,
+)
+from twtl._robustness.unroll import Profiled, Unroller, simplified
+from twtl._syntax.printer import show
+from twtl._syntax.tree import Atom, Node, Semantics, Signal, atoms, signals, walk
 
 _MARGIN_CELLS = 1 << 22
 """The margins that are held at once where a formula is evaluated from them."""

@@ -14,12 +14,12 @@ from lark.exceptions import VisitError
 from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive
 
-from twtl._durations import steps
 from twtl._errors import TwtlError, near_miss
-from twtl._grammar import TextError, syntax_tree
-from twtl._lengths import check_windows
-from twtl._printer import CONSTANTS, check_name, show
-from twtl._tree import (
+from twtl._syntax.durations import steps
+from twtl._syntax.grammar import TextError, syntax_tree
+from twtl._syntax.lengths import check_windows
+from twtl._syntax.printer import CONSTANTS, check_name, show
+from twtl._syntax.tree import (
     And,
     Arithmetic,
     Comparison,

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from twtl._kernels import pointwise as op
-from twtl._tree import Arithmetic, Atom, Comparison, Number, Proposition, Signal, Term
+from twtl._syntax.tree import Arithmetic, Atom, Comparison, Number, Proposition, Signal, Term
 
 _BINARY = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY, "/": op.DIVIDE}
 

@@ -11,13 +11,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from twtl._evaluate import Evaluator
 from twtl._formula import Formula
-from twtl._graph import Graph, Ref
-from twtl._lengths import changes, shortest
-from twtl._program import Program
-from twtl._trace import Array
-from twtl._tree import And, Concat, Hold, Node, Not, Number, Or, Semantics, Within, walk
+from twtl._robustness.evaluator import Evaluator
+from twtl._robustness.graph import Graph, Ref
+from twtl._robustness.program import Program
+from twtl._robustness.trace import Array
+from twtl._syntax.lengths import changes, shortest
+from twtl._syntax.tree import And, Concat, Hold, Node, Not, Number, Or, Semantics, Within, walk
 
 Demands: TypeAlias = frozenset[tuple[Node, bool]]
 """States, and the truth that each must have."""

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twtl._graph import Graph
-from twtl._kernels.profiles import first_completions, follow_signal, follow_table
-from twtl._lengths import Lengths, followed_by, lengths, shortest, stretches
-from twtl._program import Program
-from twtl._trace import Array
-from twtl._tree import And, Atom, Concat, Node, Or, Semantics, Within
-from twtl._unroll import Profiled, Unroller
+from twtl._kernels.many_lengths import first_completions, follow_signal, follow_table
+from twtl._robustness.graph import Graph
+from twtl._robustness.program import Program
+from twtl._robustness.trace import Array
+from twtl._robustness.unroll import Profiled, Unroller
+from twtl._syntax.lengths import Lengths, followed_by, lengths, shortest, stretches
+from twtl._syntax.tree import And, Atom, Concat, Node, Or, Semantics, Within
 
 _CELLS = 1 << 16
 """The entries of a profile that are worked on at once, to stay in the cache."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from twtl._tree import (
+from twtl._syntax.tree import (
     And,
     Arithmetic,
     Comparison,

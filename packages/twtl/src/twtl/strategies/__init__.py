@@ -18,13 +18,12 @@ from typing import TypeAlias
 import numpy as np
 
 from twtl._errors import TwtlError
-from twtl._examples import Demands, Samples, Schedule
 from twtl._formula import Formula
-from twtl._lengths import shortest
-from twtl._printer import check_name
-from twtl._ranges import read_ranges
-from twtl._trace import Array
-from twtl._tree import (
+from twtl._monitor.ranges import read_ranges
+from twtl._robustness.trace import Array
+from twtl._syntax.lengths import shortest
+from twtl._syntax.printer import check_name
+from twtl._syntax.tree import (
     SEMANTICS,
     And,
     Comparison,
@@ -45,6 +44,7 @@ from twtl._tree import (
     calculate,
     join,
 )
+from twtl.strategies._search import Demands, Samples, Schedule
 
 try:
     from hypothesis import assume

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._deadlines.completion import Completions, Times
-from twtl._deadlines.samples import Truths
-from twtl._deadlines.scans import NEVER
-from twtl._tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within
+from twtl._completion.completions import Completions, Times
+from twtl._completion.scans import NEVER
+from twtl._completion.truths import Truths
+from twtl._syntax.tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within
 
 
 class Attempt(NamedTuple):

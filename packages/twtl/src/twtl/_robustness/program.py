@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twtl._graph import Graph, Ref
 from twtl._kernels import pointwise as op
 from twtl._kernels.offline import interpreter
-from twtl._trace import Array, as_numbers
-from twtl._tree import Atom
+from twtl._robustness.graph import Graph, Ref
+from twtl._robustness.trace import Array, as_numbers
+from twtl._syntax.tree import Atom
 
 _TILE_BYTES = 8 * 1024
 """The size of a register, so that a pass reads and writes within the first-level cache."""

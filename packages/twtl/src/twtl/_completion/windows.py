@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, islice, product
 
-from twtl._tree import And, Concat, Named, Node, Or, Within
+from twtl._syntax.tree import And, Concat, Named, Node, Or, Within
 
 
 def windows(node: Node) -> list[Within]:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from twtl._errors import TwtlError
-from twtl._evaluate import Evaluator, undefined
-from twtl._graph import Graph, Ref
 from twtl._kernels import online
 from twtl._kernels import pointwise as op
 from twtl._limits import MAX_WORKSPACE
-from twtl._profiles import Profiles
-from twtl._ranges import unseen_margin
-from twtl._tasks import UNBOUNDED, Bounds, Interval, Task, TaskBuilder, UnsuitedError
-from twtl._trace import Array
-from twtl._tree import Atom
+from twtl._monitor.ranges import unseen_margin
+from twtl._monitor.trackers import UNBOUNDED, Bounds, Interval, Task, TaskBuilder, UnsuitedError
+from twtl._robustness.evaluator import Evaluator, undefined
+from twtl._robustness.graph import Graph, Ref
+from twtl._robustness.many_lengths import Profiles
+from twtl._robustness.trace import Array
+from twtl._syntax.tree import Atom
 
 
 class Streams:

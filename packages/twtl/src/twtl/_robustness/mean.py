@@ -13,10 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from twtl._errors import TwtlError
 from twtl._kernels.mean import SCRATCH, mean
-from twtl._lengths import NEVER, Lengths, changes, followed_by, shortest
 from twtl._limits import MAX_WORKSPACE
-from twtl._trace import Array
-from twtl._tree import And, Atom, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
+from twtl._robustness.trace import Array
+from twtl._syntax.lengths import NEVER, Lengths, changes, followed_by, shortest
+from twtl._syntax.tree import And, Atom, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
 
 _Table: TypeAlias = Callable[[Array], Array]
 """From scaled margins, (rows, atoms, T), to a table."""

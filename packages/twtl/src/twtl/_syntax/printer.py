@@ -3,7 +3,7 @@
 import re
 
 from twtl._errors import TwtlError
-from twtl._tree import (
+from twtl._syntax.tree import (
     And,
     Arithmetic,
     Comparison,

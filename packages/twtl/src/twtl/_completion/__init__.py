@@ -1,0 +1,1 @@
+"""When a formula is first complete, from the truth of its predicates."""

@@ -1,0 +1,1 @@
+"""Robustness and verdicts on whole traces."""

@@ -1,0 +1,1 @@
+"""Logs and other tables, read from files and pipes."""
