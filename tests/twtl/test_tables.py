@@ -62,6 +62,13 @@ def test_missing_values_keep_their_place(tmp_path):
     np.testing.assert_equal(read(tmp_path, 'x\n1\n""\n0,5\n', ["x"])["x"], [1, np.nan, 0.5])
 
 
+@pytest.mark.parametrize("word", ["", "NA", "null", "None", "#N/A"])
+def test_a_column_of_missing_words_reads_as_one_of_empty_cells(tmp_path, word):
+    table = read(tmp_path, f"t,sub,out\n0,{word},{word}\n1,{word},{word}\n2,5,{word}\n", None)
+    np.testing.assert_equal(table["sub"], [np.nan, np.nan, 5])
+    np.testing.assert_equal(table["out"], [np.nan] * 3)
+
+
 def test_an_ambiguous_mark_is_settled_by_its_column_or_by_the_user(tmp_path):
     assert read(tmp_path, "x;t\n1.234;0\n0,5;1\n", ["x"])["x"].tolist() == [1234, 0.5]
     assert read(tmp_path, "x;t\n1.234;0\n0.5;1\n", ["x"])["x"].tolist() == [1.234, 0.5]

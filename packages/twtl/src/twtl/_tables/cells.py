@@ -18,7 +18,7 @@ Words: TypeAlias = Mapping[str, dict[str, bool]]
 
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "on"], True)
 _TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "off"], False)
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "nan"}
 
 _NUMERAL = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
 # Thousands set off by the other mark, for each decimal mark.
@@ -41,6 +41,11 @@ def is_value(cell: str) -> bool:
     """Whether `cell` looks like a number or a truth value."""
     text = _tidy(cell)
     return text in _TRUTHS or text.lstrip("+-") in ("nan", "inf") or is_numeral(text)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether `cell` is empty, or a word for that such as `NA`."""
+    return _tidy(cell) in _MISSING
 
 
 def is_numeral(cell: str) -> bool:
@@ -83,7 +88,7 @@ class Column:
     def value(self, cell: str, line: int) -> float | bool:
         """One cell. A missing value is NaN."""
         text = _tidy(cell)
-        if text in _MISSING or text == "nan":
+        if text in _MISSING:
             return math.nan
         value = self._truths[text] if text in self._truths else self._number(text, cell, line)
         if self._boolean is None:

@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from twtl._errors import TwtlError, near_miss
 from twtl._robustness.trace import Array
-from twtl._tables.cells import Column, Decimal, Words, is_numeral, is_value
+from twtl._tables.cells import Column, Decimal, Words, is_missing, is_numeral, is_value
 from twtl._tables.clock import check_clock, time_column
 
 MAX_PREAMBLE = 1_000
@@ -224,5 +224,5 @@ def _is_comment(row: list[str]) -> bool:
 
 def _holds_values(cells: list[str]) -> bool:
     """Whether most of the cells are values. If so, one that is not is a slip, and is reported."""
-    filled = [cell for cell in cells[:MAX_PREAMBLE] if cell.strip()]
+    filled = list(islice((cell for cell in cells if cell and not is_missing(cell)), MAX_PREAMBLE))
     return 2 * sum(is_value(cell) and cell.count(".") < 2 for cell in filled) >= len(filled)
