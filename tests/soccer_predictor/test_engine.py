@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import appo
 import soccer_predictor as soccer
 from soccer_predictor import SoccerError
 from soccer_predictor.commands._soccer import main
+from soccer_predictor.engine import _engine
 from soccer_predictor.predictor._samples import inputs
 
 
@@ -71,6 +73,7 @@ def test_from_nothing_to_an_agent_and_its_gif(tmp_path):
     script = """
 import shutil, appo, soccer_predictor
 from soccer_predictor.commands._soccer import main
+from soccer_predictor.engine import _engine
 
 soccer_predictor.academy_prior.steps, soccer_predictor.academy_prior.limit = 600, 100
 appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=8)
@@ -97,6 +100,23 @@ main(["play"])
     assert 0 < float(last["alpha"]) < 1
     with Image.open(run / "agent-1000.gif") as film:
         assert film.n_frames > 5
+
+
+@pytest.mark.parametrize("command", ["record academy games", "play"])
+@pytest.mark.parametrize(("system", "advice"), [("linux", "libegl1"), ("darwin", "qtbase")])
+def test_an_engine_that_does_not_import_names_what_to_install(
+    tmp_path, monkeypatch, capsys, command, system, advice
+):
+    (tmp_path / "envpool.py").write_text("raise ImportError('a library is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "envpool", raising=False)
+    monkeypatch.setattr(_engine, "sys", SimpleNamespace(platform=system), raising=False)
+    monkeypatch.setenv("SOCCER_PREDICTOR_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        main(command.split())
+    error = capsys.readouterr().err
+    assert "a library is missing" in error and advice in error
 
 
 def test_the_full_match_is_a_task_too():

@@ -1,5 +1,6 @@
 """Google Research Football through envpool, as `Frames`."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -17,12 +18,29 @@ SCENARIOS = {
 }
 """The engine's name for each scenario, and its length in steps."""
 _INFO = ("ball_owned_team", "ball_owned_player", "game_mode", "score")
+_SYSTEM_LIBRARIES = {
+    "linux": "It needs libEGL and libOpenGL. On Debian or Ubuntu: apt install libegl1 libopengl0",
+    "darwin": "It needs Qt: brew install qtbase",
+}
 
 
 def full_length(scenario: str) -> int:
     if scenario not in SCENARIOS:
         raise SoccerError(f"Unknown scenario {scenario!r}. Choose {' or '.join(SCENARIOS)}.")
     return SCENARIOS[scenario][1]
+
+
+def _import_envpool() -> Any:
+    try:
+        import envpool
+    except (ImportError, OSError) as error:
+        advice = _SYSTEM_LIBRARIES.get(sys.platform, "Install it again.")
+        if isinstance(error, ModuleNotFoundError):
+            advice = "Install it by: pip install envpool"
+        raise SoccerError(
+            f"The football engine is part of envpool, which can't be imported: {error}. {advice}"
+        ) from None
+    return envpool
 
 
 class Engine:
@@ -35,8 +53,7 @@ class Engine:
     def __init__(
         self, scenario: str, count: int, seed: int, threads: int = 1, limit: int | None = None
     ) -> None:
-        import envpool
-
+        envpool = _import_envpool()
         self._limit = min(full_length(scenario), limit or full_length(scenario))
         with warnings.catch_warnings():
             # It warns about its own spaces, which nothing here reads.
