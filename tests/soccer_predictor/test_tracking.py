@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from soccer_predictor import Layout, SoccerError, find_events, read_games, read_match
+from soccer_predictor import Layout, Model, SoccerError, find_events, read_games, read_match
 from soccer_predictor.commands._soccer import main
+from soccer_predictor.predictor._scores import forecasts
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "tracking"
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no tracking samples")
@@ -86,6 +87,35 @@ def test_substitutes(read):
     assert (np.abs(frames.players[:, 0, :, 1]) < 34).all()
 
 
+@pytest.mark.parametrize("absent", ["", "NA", "null", "#N/A", "0"])
+def test_a_late_substitute_plays_however_his_absence_is_written(read, absent):
+    data = table().assign(away_9_x=np.nan, away_9_y=np.nan)
+    data.loc[data.time < 5, ["away_3_x", "away_3_y"]] = np.nan
+    frames = read(data, {"na_rep": absent}).frames()
+    check(frames)
+    assert np.isfinite(frames.players[[0, 70], 1, :, 0]).sum(axis=1).tolist() == [2, 3]
+
+
+def test_velocities_are_not_players(read):
+    frames = read(table().assign(home_2_vel_x=0.5, home_2_vel_y=0.1)).frames()
+    assert np.isfinite(frames.players[0, 0, :, 0]).sum() == 3
+
+
+@pytest.mark.parametrize("stand_in", [(0, 0, -10), (-9999, -9999, np.nan)])
+def test_a_ball_where_none_can_be_is_missing(read, stand_in):
+    data = table().assign(ball_z=0.1)
+    data.loc[data.time.between(2.3, 2.6), ["ball_x", "ball_y", "ball_z"]] = stand_in
+    check(read(data).frames())
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"), [("time", 1), ("Time [s]", 1), ("timestamp", 1000), ("frame_id", 25)]
+)
+def test_lost_rows_take_their_time_though_a_rate_is_given(read, name, unit):
+    data = table().query("not 0.5 < time < 0.9")
+    check(read(data.drop(columns="time").assign(**{name: data.time * unit}), rate=25).frames())
+
+
 def test_a_short_gap_in_the_ball_is_bridged_and_a_long_one_stops_play(read):
     data = table()
     data.loc[data.time.between(2.3, 2.6), ["ball_x", "ball_y"]] = np.nan
@@ -96,14 +126,51 @@ def test_a_short_gap_in_the_ball_is_bridged_and_a_long_one_stops_play(read):
     assert len({game.source for game in match.games()}) == 2
 
 
-def test_no_pass_crosses_a_stoppage(read, tmp_path):
+@pytest.mark.parametrize("name", ["in_play", "In Play", "ball_status", "ball_state"])
+@pytest.mark.parametrize("words", [("alive", "dead"), ("Alive", "DEAD"), (True, False), (1, 0)])
+def test_no_pass_crosses_a_stoppage(read, tmp_path, name, words):
     data = table()
-    alive = ~data.time.between(2.4, 2.6)
-    assert not find_events(read(data.assign(in_play=alive)).frames()).received.any()
-    data["ball_status"] = np.where(alive, "alive", "dead")
+    data[name] = np.where(data.time.between(2.4, 2.6), words[1], words[0])
     data.to_parquet(tmp_path / "match.parquet")
-    for match in (read(data), read_match(tmp_path / "match.parquet")):
+    on_change = data.assign(**{name: data[name].where(data[name] != data[name].shift())})
+    only_stops = data.assign(**{name: data[name].where(data[name] == words[1])})
+    for match in (
+        *map(read, (data, on_change, only_stops)),
+        read_match(tmp_path / "match.parquet"),
+    ):
+        assert np.flatnonzero(~match.frames().in_play).tolist() == [24, 25, 26]
         assert not find_events(match.frames()).received.any()
+
+
+@pytest.mark.parametrize("name", ["home_9_x", "ball_z", "Period", "in_play", "frame"])
+@pytest.mark.parametrize("form", ["csv", "tsv", "parquet", "npz"])
+def test_a_column_of_unknown_words_is_refused_and_not_dropped(tmp_path, name, form):
+    data, path = table().assign(**{name: "bench", "note": "text"}), tmp_path / f"match.{form}"
+    if name == "home_9_x":
+        data["home_9_y"] = "bench"
+    if form == "npz":
+        np.savez(path, **{key: column.tolist() for key, column in data.items()})
+    elif form == "parquet":
+        data.to_parquet(path)
+    else:
+        options = {"sep": "\t", "encoding": "utf-16"} if form == "tsv" else {}
+        data.to_csv(path, index=False, **options)
+    with pytest.raises(SoccerError, match=name):
+        read_match(path, layout=Layout(rate=25))
+
+
+def test_a_rate_that_the_clock_contradicts_is_refused(read):
+    with pytest.raises(SoccerError, match=r"advances by 0\.1 a row, which does not fit --rate 25"):
+        read(table(10), rate=25)
+
+
+def test_no_forecast_rests_on_a_later_frame(read):
+    """Who has a real ball is judged with hindsight, and the image shows who has it."""
+    model, flies_on = Model.untrained("trail"), table()
+    flies_on["ball_x"] = np.interp(flies_on.time, [2, 4], [-10, 30])
+    stopped, missed = (forecasts(model, read(d).games()[:1]).now for d in (table(), flies_on))
+    np.testing.assert_allclose(stopped[:31], missed[:31], atol=1e-7, rtol=0)
+    assert np.abs(stopped[35] - missed[35]) > 1e-6
 
 
 def both_halves():
@@ -124,6 +191,8 @@ def both_halves():
             table().assign(ball_status="out"),
             "line 2: column 'ball_status' holds 'out', which is not alive or dead",
         ),
+        (table().assign(in_play=2), "sample 1 says 2"),
+        (table().assign(ball_z=11.0), "has to be in metres"),
         (both_halves(), "change ends"),
         (table().assign(time=table().time * 1e4), "in seconds"),
         (moved(table(), lambda x: x + 52.5), "does not fit a pitch"),

@@ -16,6 +16,10 @@ LENGTH, WIDTH = 105.0, 68.0
 RATE = 10
 """Frames a second."""
 PLAYERS = 11
+HINDSIGHT = 2
+"""In a real match, who has the ball is judged from this many frames before and after."""
+REAL = "match "
+"""How the `source` of a game from a real match begins."""
 US, THEM, NOBODY = 0, 1, -1
 
 IDLE, SHORT_PASS, SPRINT, STOP, ACTIONS = 0, 11, 13, 14, 19

@@ -11,7 +11,7 @@ from soccer_predictor._arrays import Array, Ints, Mask
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._coordinates import LAG, coordinates
 from soccer_predictor.game._events import find_events
-from soccer_predictor.game._frames import ACTIONS, Frames, Game
+from soccer_predictor.game._frames import ACTIONS, HINDSIGHT, NOBODY, REAL, Frames, Game
 from soccer_predictor.game._images import FADE, draw
 from soccer_predictor.predictor._networks import DEADLINE
 
@@ -49,6 +49,14 @@ def split(games: Sequence[Game], seed: int = 0) -> Split:
 def usable(frames: Frames) -> Mask:
     """The frames to learn from and to score: those that show the ball."""
     return np.asarray(~np.isnan(frames.ball).any(axis=1))
+
+
+def as_known(game: Game) -> Frames:
+    """The frames as they could be known at the time. A real ball's owner is known only later."""
+    if not game.source.startswith(REAL):
+        return game.frames
+    team = np.concatenate([np.full(HINDSIGHT, NOBODY), game.frames.team])[: len(game)]
+    return replace(game.frames, team=team)
 
 
 def inputs(frames: Frames, view: View) -> Array:

@@ -11,7 +11,7 @@ from soccer_predictor.game._events import find_events
 from soccer_predictor.game._frames import Game
 from soccer_predictor.predictor._model import Forecast, Model
 from soccer_predictor.predictor._networks import DEADLINE
-from soccer_predictor.predictor._samples import labels, usable
+from soccer_predictor.predictor._samples import as_known, labels, usable
 
 THRESHOLD = 0.7
 """Of eq. 32."""
@@ -114,7 +114,7 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
 
 def forecasts(model: Model, games: Sequence[Game]) -> Forecast:
     """At the usable frames of all the games, as `labels` orders them."""
-    parts = [[part[usable(g.frames)] for part in model.predict(g.frames)] for g in games]
+    parts = [[part[usable(g.frames)] for part in model.predict(as_known(g))] for g in games]
     return Forecast(*map(np.concatenate, zip(*parts, strict=True)))
 
 

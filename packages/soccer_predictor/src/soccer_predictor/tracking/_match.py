@@ -9,8 +9,18 @@ import numpy as np
 
 from soccer_predictor._arrays import Floats, Ints, Mask
 from soccer_predictor._errors import SoccerError
-from soccer_predictor.game._frames import LENGTH, NOBODY, PLAYERS, RATE, US, WIDTH, Frames, Game
-from soccer_predictor.tracking._possession import owners
+from soccer_predictor.game._frames import (
+    LENGTH,
+    NOBODY,
+    PLAYERS,
+    RATE,
+    REAL,
+    US,
+    WIDTH,
+    Frames,
+    Game,
+)
+from soccer_predictor.tracking._possession import HEIGHT, owners
 
 MOST_SECONDS = 4 * 3600
 _LONGEST_GAP = 0.5
@@ -19,6 +29,9 @@ _SHORTEST_SPELL = 2 * RATE
 _CORNER = np.array([LENGTH, WIDTH]) / 2
 _OUT = 0.5
 """Metres past the line at which a tracked ball is surely out."""
+_STANDS, _UNDERGROUND = 50.0, -1.0
+"""Metres past the lines, and of height, beyond which a position only stands for "not tracked"."""
+_HIGHEST_KICK = 50.0
 
 
 @dataclass(frozen=True)
@@ -63,13 +76,20 @@ class Match:
             for rows in _runs(frames.in_play):
                 if frames.in_play[rows.start] and len(spell := frames[rows]) >= _SHORTEST_SPELL:
                     # Named for its contents, so that a model knows it again under any file name.
-                    source = f"match {zlib.crc32(self.movers[number][rows].tobytes()):08x}"
+                    source = f"{REAL}{zlib.crc32(self.movers[number][rows].tobytes()):08x}"
                     unknown = np.full(len(spell), -1)
                     games += [Game(view, unknown, source) for view in (spell, _turned(spell))]
         return games
 
 
 def match_from(tracks: Tracks) -> Match:
+    tracks = replace(tracks, ball=_tracked(tracks.ball), players=_tracked(tracks.players))
+    heights = tracks.ball[np.isfinite(tracks.ball[:, 2]), 2]
+    if heights.size and (np.quantile(heights, (0.1, 0.99)) > (HEIGHT, _HIGHEST_KICK)).any():
+        raise SoccerError(
+            f"its ball's height runs from {heights.min():g} to {heights.max():g}, "
+            "and has to be in metres."
+        )
     if np.isnan(tracks.ball[:, :2]).any(axis=1).all():
         raise SoccerError("it never gives the ball's position, and passes can't be found without.")
     if np.isnan(tracks.players).all():
@@ -77,6 +97,13 @@ def match_from(tracks: Tracks) -> Match:
     numbers = dict.fromkeys(tracks.period.tolist())
     frames, movers = zip(*(_period(tracks, number) for number in numbers), strict=True)
     return Match(*(dict(zip(numbers, part, strict=True)) for part in (frames, movers)))
+
+
+def _tracked(places: Floats) -> Floats:
+    """With NaN for stand-ins, such as -9999 or Second Spectrum's ball at (0, 0, -10)."""
+    untracked = (np.abs(places[..., :2]) > _CORNER + _STANDS).any(axis=-1, keepdims=True)
+    untracked |= (places[..., 2:] < _UNDERGROUND).any(axis=-1, keepdims=True)
+    return np.where(untracked, np.nan, places)
 
 
 def _period(tracks: Tracks, number: int) -> tuple[Frames, Ints]:

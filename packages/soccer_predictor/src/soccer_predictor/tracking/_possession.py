@@ -3,7 +3,7 @@
 import numpy as np
 
 from soccer_predictor._arrays import Floats, Ints
-from soccer_predictor.game._frames import NOBODY, RATE
+from soccer_predictor.game._frames import HINDSIGHT, NOBODY, RATE
 
 REACH = 1.5
 """Metres from a player's tracked centre."""
@@ -12,8 +12,6 @@ CARRIED = 4.0
 """Metres a second: a ball that moves slower than this, relative to a player, is with him."""
 DEFLECTED = 5.0
 """Metres a second: a change of velocity this large is a touch."""
-_SPAN = 2
-"""Frames over which a velocity is taken."""
 
 
 def owners(ball: Floats, height: Floats, players: Floats) -> Ints:
@@ -25,9 +23,9 @@ def owners(ball: Floats, height: Floats, players: Floats) -> Ints:
     offsets = ball[:, None] - players
     distances = np.nan_to_num(np.linalg.norm(offsets, axis=2), nan=np.inf)
     closest = distances.argmin(axis=1)
-    before, after = np.maximum(frames - _SPAN, 0), np.minimum(frames + _SPAN, len(ball) - 1)
-    drift = (offsets[after, closest] - offsets[before, closest]) * RATE / (2 * _SPAN)
-    turn = (ball[after] - 2 * ball + ball[before]) * RATE / _SPAN
+    before, after = np.clip([frames - HINDSIGHT, frames + HINDSIGHT], 0, len(ball) - 1)
+    drift = (offsets[after, closest] - offsets[before, closest]) * RATE / (2 * HINDSIGHT)
+    turn = (ball[after] - 2 * ball + ball[before]) * RATE / HINDSIGHT
     controls = (np.linalg.norm(drift, axis=1) < CARRIED) | (
         np.linalg.norm(turn, axis=1) > DEFLECTED
     )

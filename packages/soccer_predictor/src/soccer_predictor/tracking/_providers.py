@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import astuple
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
+from soccer_predictor._arrays import Floats
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._frames import LENGTH, WIDTH
 from soccer_predictor.tracking._match import Match, Tracks, match_from
@@ -19,6 +21,8 @@ PROVIDERS = {
     "sportec": ("kloppy.sportec:load_tracking", "the match information and the positions"),
 }
 """Each provider's loader, and its two files."""
+_BY_POSSESSION = ("ball-owning-team", "action-executing-team")
+"""The orientations in which the pitch turns whenever the ball changes sides."""
 
 
 def read_provider(provider: str, paths: Sequence[Path]) -> Match:
@@ -38,7 +42,7 @@ def read_provider(provider: str, paths: Sequence[Path]) -> Match:
 
 
 def from_kloppy(dataset: Any) -> Match:
-    """The match in a kloppy `TrackingDataset`, of any provider and in any coordinate system."""
+    """The match in a kloppy `TrackingDataset`, in any coordinate system and orientation."""
     frames = [frame for frame in dataset.frames if frame.period is not None]
     squad = {p: None for frame in frames for p in frame.players_data if p.team is not None}
     column = {player: index for index, player in enumerate(squad)}
@@ -51,18 +55,42 @@ def from_kloppy(dataset: Any) -> Match:
         if (ball := frame.ball_coordinates) is not None:
             places[row, -1], height[row] = (ball.x, ball.y), getattr(ball, "z", None)
 
-    pitch, system = dataset.metadata.pitch_dimensions, dataset.metadata.coordinate_system
-    low, high = np.array([(d.min, d.max) for d in (pitch.x_dim, pitch.y_dim)], float).T
-    if np.isnan([low, high]).any():
-        raise SoccerError("the dataset does not give the size of its pitch.")
-    down = 1 if system.vertical_orientation.value == "top-to-bottom" else -1
-    places = ((places - low) / (high - low) - 0.5) * (LENGTH, down * WIDTH)
+    metadata = dataset.metadata
+    places, height = _in_metres(places, height, metadata)
+    if metadata.orientation.value in _BY_POSSESSION:
+        if any(frame.ball_owning_team is None for frame in frames):
+            raise SoccerError(
+                "the dataset is turned by who has the ball, and does not always say who that is. "
+                "Pass it as it was loaded, before that transform."
+            )
+        places[[frame.ball_owning_team.ground.value == "away" for frame in frames]] *= -1
+    dead = np.array([getattr(frame.ball_state, "value", "") == "dead" for frame in frames], bool)
     tracks = Tracks(
         period=np.array([frame.period.id for frame in frames]),
         time=np.array([frame.timestamp.total_seconds() for frame in frames]),
         ball=np.column_stack([places[:, -1], height]),
         players=places[:, :-1],
         away=np.array([player.team.ground.value == "away" for player in squad], bool),
-        alive=np.array([getattr(frame.ball_state, "value", "") != "dead" for frame in frames]),
+        # kloppy calls SkillCorner's ball dead whenever nobody has it, as during a pass.
+        alive=~dead | (getattr(metadata.provider, "value", "") == "skillcorner"),
     )
     return match_from(tracks)
+
+
+def _in_metres(places: Floats, height: Floats, metadata: Any) -> tuple[Floats, Floats]:
+    """Some systems stretch each zone of the pitch by its own factor, and the height by another.
+
+    kloppy undoes that a point at a time, which is slow, so it does so along one diagonal only.
+    """
+    from kloppy.domain import Point3D  # type: ignore[import-untyped]
+
+    pitch = metadata.pitch_dimensions
+    low, high = np.array([(d.min, d.max) for d in (pitch.x_dim, pitch.y_dim)], float).T
+    if np.isnan([low, high]).any():
+        raise SoccerError("the dataset does not give the size of its pitch.")
+    size = pitch.pitch_length or LENGTH, pitch.pitch_width or WIDTH
+    diagonal = low + np.linspace(-1, 2, 3001)[:, None] * (high - low)
+    metric = np.array([astuple(pitch.to_metric_base(Point3D(x, y, 1), *size)) for x, y in diagonal])
+    shares = [np.interp(places[..., i], diagonal[:, i], metric[:, i]) / size[i] for i in range(2)]
+    down = 1 if metadata.coordinate_system.vertical_orientation.value == "top-to-bottom" else -1
+    return (np.stack(shares, axis=-1) - 0.5) * (LENGTH, down * WIDTH), height * metric[0, 2]

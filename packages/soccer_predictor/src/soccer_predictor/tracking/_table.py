@@ -1,22 +1,21 @@
 """A plain table of positions: a row for each moment, and two columns for each player."""
 
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-import twtl
-from soccer_predictor._arrays import Array, Floats
+from soccer_predictor._arrays import Array, Floats, Mask
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._frames import LENGTH, WIDTH
+from soccer_predictor.tracking._columns import PLAYER, read_columns
 from soccer_predictor.tracking._match import Match, Tracks, match_from
 
-_PLAYER = re.compile(r"((?:home|away)_?.+)_[xy]")
-_STATUS = "ball_status"
-_WORDS = {_STATUS.replace("_", gap): {"alive": True, "dead": False} for gap in "_ -"}
+_TIME_UNITS = (1, 1e-3, 1e-6, 1e-9)
+_RATE_TOLERANCE = 0.25
+"""Times that were rounded give a usual step that is a little off."""
 
 
 @dataclass(frozen=True)
@@ -42,25 +41,23 @@ class Layout:
 
 
 def read_positions(path: Path, layout: Layout) -> Match:
-    columns: dict[str, Array] = {}
-    for name, values in twtl.read_table(path, decimal=layout.decimal, words=_WORDS).items():
-        if columns.setdefault(re.sub(r"[\s-]+", "_", name.casefold()), values) is not values:
-            raise SoccerError(f"two of its columns are named {name!r}.")
-    names = sorted({found[1] for name in columns if (found := _PLAYER.fullmatch(name))})
+    columns = read_columns(path, layout.decimal, rated=layout.rate is not None)
+    names = sorted({found[1] for name in columns if (found := PLAYER.fullmatch(name))})
     places = np.stack([_place(columns, name) for name in ("ball", *names)], axis=1)
     away = np.array([name.startswith("away") for name in names], bool)
     if away.all() or not away.any():
         raise SoccerError("it needs both teams' players, in columns such as home_7_x and away_3_y.")
-    places = _in_metres(places, layout)
-    count = len(places)
-    period = columns.get("period", columns.get("period_id", np.ones(count)))
-    time = _seconds(columns, layout, count)
-    for name, values in (("period", period), ("time or frame", time)):
-        if not (known := np.isfinite(values)).all():
+    for name in sorted(columns.keys() & {"period", "time", "frame"}):
+        if not (known := np.isfinite(columns[name])).all():
             raise SoccerError(f"sample {known.argmin() + 1} has no {name}.")
-    ball = np.column_stack([places[:, 0], columns.get("ball_z", np.full(count, np.nan))])
-    alive = ~(columns.get("in_play", columns.get(_STATUS, np.ones(count))) <= 0)
-    return match_from(Tracks(period.astype(int), time, ball, places[:, 1:], away, alive))
+    # No two players stand on one spot, so such a table writes zeros for whoever is not there.
+    if (zeros := (places == 0).all(axis=2))[:, 1:].sum(axis=1).max(initial=0) > 1:
+        places[zeros] = np.nan
+    places, ones = _in_metres(places, layout), np.ones(len(places))
+    period, time = columns.get("period", ones).astype(int), _seconds(columns, layout.rate)
+    ball = np.column_stack([places[:, 0], columns.get("ball_z", np.nan * ones)])
+    alive = _alive(columns.get("in_play", ones))
+    return match_from(Tracks(period, time, ball, places[:, 1:], away, alive))
 
 
 def _place(columns: dict[str, Array], who: str) -> Floats:
@@ -71,12 +68,37 @@ def _place(columns: dict[str, Array], who: str) -> Floats:
     return np.column_stack([columns[f"{who}_x"], columns[f"{who}_y"]]).astype(float)
 
 
-def _seconds(columns: dict[str, Array], layout: Layout, count: int) -> Floats:
-    if layout.rate is not None:
-        return columns.get("frame", np.arange(count)) / layout.rate
+def _seconds(columns: dict[str, Array], rate: float | None) -> Floats:
+    """By the table's own clock. Rows are counted only where it has none."""
     if "time" not in columns:
-        raise SoccerError("it has no column `time` in seconds, so give its frame rate by --rate.")
-    return columns["time"].astype(float)
+        if rate is None:
+            raise SoccerError("it has no column `time` in seconds, so give its --rate.")
+        return columns.get("frame", np.arange(len(columns["ball_x"]))) / rate
+    time = columns["time"].astype(float)
+    if rate is None or len(time) < 2:
+        return time
+    step = np.median(np.diff(time))
+    for unit in _TIME_UNITS:
+        if abs(step * unit * rate - 1) < _RATE_TOLERANCE:
+            return np.asarray((time - time[0]) * unit)
+    raise SoccerError(
+        f"its time advances by {step:g} a row, which does not fit --rate {rate:g}. "
+        "Leave the rate out to go by the times, or number the rows in a column `frame`."
+    )
+
+
+def _alive(status: Array) -> Mask:
+    """Beside an empty cell, twtl gives false as -1."""
+    known = np.isfinite(status)
+    if (odd := known & ~np.isin(status, (-1, 0, 1))).any():
+        raise SoccerError(
+            f"sample {odd.argmax() + 1} says {status[odd.argmax()]:g} for whether the ball is in "
+            "play. Write 1 or 0, true or false, or alive or dead."
+        )
+    # A table that marks only its stoppages is in play elsewhere. Any other is written on change.
+    if (status > 0).any():
+        status = status[np.maximum.accumulate(np.arange(len(status)) * known)]
+    return ~(status <= 0)
 
 
 def _in_metres(places: Floats, layout: Layout) -> Floats:
