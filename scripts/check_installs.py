@@ -28,6 +28,8 @@ PROJECTS = {
     name: tomllib.loads((ROOT / "packages" / name / "pyproject.toml").read_text())["project"]
     for name in PACKAGES
 }
+PLATFORMS = {"aarch64-manylinux_2_28": False, "aarch64-apple-darwin": True, "windows": True}
+"""Other systems, and whether the landers' Box2D is installed there."""
 UV = os.environ.get("UV", "uv")
 """`uv run` sets the variable."""
 
@@ -56,7 +58,7 @@ assert report["robustness"] == 0.5, report
 assert not find_spec("envpool") and not find_spec("soccer_predictor")
 import appo
 
-for task in ["pendulum", "inverted-pendulum"] + ["lunar-lander"] * (sys.version_info < (3, 14)):
+for task in ["pendulum", "inverted-pendulum"] + ["lunar-lander"] * bool(find_spec("Box2D")):
     run = appo.train(task, steps=4096, evaluation_episodes=4, quiet=True)
     assert run.summary["steps"] == 4096 and (run.folder / "plot.png").exists()
 command("appo-train", "pendulum", "--steps=60000", "--out=solved", "--quiet")
@@ -80,6 +82,7 @@ def run(*line, cwd=None):
     done = subprocess.run(line, cwd=cwd, env=kept, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, line))}\n{(done.stdout + done.stderr)[-4000:]}")
+    return done.stdout
 
 
 def build_wheels(folder):
@@ -123,10 +126,21 @@ def lowest_versions():
     return "\n".join(f"{name.partition('[')[0]}=={version}" for name, version in bounds)
 
 
+def check_platform(top, wheels, platform):
+    """On a system that can't be tried here, every dependency has a wheel."""
+    (top / "ours.txt").write_text("\n".join(wheel.as_uri() for wheel in wheels.values()))
+    for python in ("3.11", "3.13"):
+        target = f"--python-platform={platform}", f"--python-version={python}"
+        found = run(UV, "pip", "compile", "--only-binary=:all:", *target, top / "ours.txt", cwd=top)
+        assert ("\nbox2d==" in found) == PLATFORMS[platform], f"Box2D on {platform}, {python}"
+    print(f"All three resolve for {platform}")
+
+
 def check(top, wheels, source, installer, options):
     folder = top / f"{source}-{installer}"
     python = folder / "env" / "bin" / "python"
-    run(options.python, "-m", "venv", *["--without-pip"] * (installer == "uv"), folder / "env")
+    # Debian's Python can't put pip into an environment by itself.
+    run(UV, "venv", "--python", options.python, *["--seed"] * (installer == "pip"), folder / "env")
 
     def pip(action, *arguments):
         if installer == "uv":
@@ -170,6 +184,8 @@ def main():
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(2) as pool:
         top = Path(name)
         wheels = build_wheels(top / "wheels")
+        for platform in PLATFORMS:
+            check_platform(top, wheels, platform)
         (top / "oldest.txt").write_text(lowest_versions())
         for package, project in PROJECTS.items():
             write_decoy(top / "higher", package, "99.0")
