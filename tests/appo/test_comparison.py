@@ -37,3 +37,24 @@ def test_the_table_counts_steps_as_the_progress_shows_them(corridor, tmp_path):
     table = (tmp_path / "table.md").read_text()
     assert "| task | a\\|stuck | 0 of 1 | 15 |" in table
     assert f"| a\\|stuck | steps | {steps / 15_000:.2f} " in table
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"steps": 1024}, {"steps": 512}, "was given 1,024 steps, not 512"),
+        ({}, {"until_solved": True}, "not told to stop once solved"),
+        ({"learning_rate": 0.1}, {}, "its learning_rate is 0.1"),
+        ({"guidance": True}, {}, "its guidance is True"),
+    ],
+)
+def test_runs_are_not_reported_as_others(corridor, tmp_path, monkeypatch, first, second, message):
+    monkeypatch.setattr(appo.Comparison, "write", lambda *arguments: None)
+
+    def compare(changes):
+        changes = {"steps": 512, "evaluation_episodes": 2, "quiet": True} | changes
+        return appo.compare([corridor()], ["ppo"], [0], tmp_path, workers=1, **changes)
+
+    assert compare(first).table() == compare(first).table()
+    with pytest.raises(appo.AppoError, match=message):
+        compare(second)

@@ -1,11 +1,15 @@
 """Demonstrations: the formats, and what is refused."""
 
+import json
+import sys
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import appo
-from appo.commands import _record
+from appo.commands import _record, _train
 from appo.environment._problem import Problem
 from appo.offline._datasets import read_demonstrations
 from appo.offline._demonstrations import replay
@@ -54,6 +58,7 @@ SPELLINGS = {
     "all columns": lambda a: {k: v.reshape(-1, 1) for k, v in a.items()},
     "all flat": lambda a: {k: v.ravel() for k, v in a.items()},
     "one flag": lambda a: {k: v for k, v in a.items() if k != "terminations"},
+    "a ragged info": lambda a: a | {"infos.seen": np.fromiter(map(range, range(17)), object)},
     "a note": lambda a: a | {"note": np.array("recorded on Monday")},
 }
 
@@ -114,33 +119,97 @@ def test_a_file_that_was_cut_short_is_refused(corridor, arrays, tmp_path, keep):
         read_demonstrations(str(path), Problem.of(corridor()))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_minari_dataset_gives_the_same_steps(corridor, read, arrays, tmp_path, monkeypatch):
+@pytest.fixture
+def dataset(tmp_path, monkeypatch):
+    """Writes the two episodes as the Minari dataset corridor/walk-v0, and gives its folder."""
     minari = pytest.importorskip("minari")
     from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    episodes = [
-        EpisodeBuffer(
-            observations=np.array(path, np.float32)[:, None],
-            actions=np.array(actions),
-            rewards=[0.0] * len(actions),
-            terminations=[False] * len(actions),
-            truncations=[False] * (len(actions) - 1) + [True],
-        )
-        for path, actions in zip(PATHS, ACTIONS, strict=True)
-    ]
-    spaces = {
-        "observation_space": gym.spaces.Box(0, 4, (1,)),
-        "action_space": gym.spaces.Discrete(2),
-    }
-    minari.create_dataset_from_buffers("corridor/walk-v0", episodes, **spaces)
+
+    def write(space=None, infos=lambda path: None, **options):
+        space = space or gym.spaces.Box(0, 4, (1,))
+        episodes = [
+            EpisodeBuffer(
+                observations=np.array([np.full(space.shape, x, space.dtype) for x in path]),
+                actions=np.array(actions),
+                rewards=[0.0] * len(actions),
+                terminations=[False] * len(actions),
+                truncations=[False] * (len(actions) - 1) + [True],
+                infos=infos(path),
+            )
+            for path, actions in zip(PATHS, ACTIONS, strict=True)
+        ]
+        spaces = {"observation_space": space, "action_space": gym.spaces.Discrete(2)}
+        with warnings.catch_warnings(action="ignore"):
+            minari.create_dataset_from_buffers("corridor/walk-v0", episodes, **spaces, **options)
+        return tmp_path / "corridor/walk-v0"
+
+    return write
+
+
+def test_a_minari_dataset_gives_the_same_steps(corridor, read, arrays, dataset):
     problem = Problem.of(corridor())
-    for source in ("corridor/walk-v0", str(tmp_path / "corridor/walk-v0")):
+    for source in ("corridor/walk-v0", str(dataset())):
         lived = replay(problem, read_demonstrations(source, problem))
         assert (lived.features == read(arrays).features).all()
     with pytest.raises(appo.AppoError, match="neither a file nor a whole Minari dataset"):
         read_demonstrations("corridor/run-v0", problem)
+
+
+@pytest.mark.parametrize("key", ["observation_space", "action_space"])
+def test_a_minari_dataset_without_a_space_runs_no_code(corridor, dataset, monkeypatch, key):
+    folder = dataset()
+    (folder / "named_by_a_dataset.py").write_text("def make(): pass")
+    monkeypatch.syspath_prepend(folder)
+    metadata = json.loads((path := folder / "data/metadata.json").read_text())
+    del metadata[key]
+    metadata["env_spec"] = gym.envs.registration.EnvSpec(
+        "A-v0", "named_by_a_dataset:make"
+    ).to_json()
+    path.write_text(json.dumps(metadata))
+    for source in ("corridor/walk-v0", str(folder)):
+        with pytest.raises(appo.AppoError, match=f"metadata.json has no {key}"):
+            read_demonstrations(source, Problem.of(corridor()))
+    assert "named_by_a_dataset" not in sys.modules
+
+
+def test_an_info_whose_width_varies_is_left_out(corridor, dataset):
+    folder = dataset(infos=lambda path: {"wide": np.eye(len(path)), "x": np.array(path)})
+    shown = read_demonstrations(str(folder), Problem.of(corridor()))
+    assert {name: values.tolist() for name, values in shown.infos.items()} == {
+        "x": PATHS[0][1:] + PATHS[1][1:]
+    }
+
+
+class Screen(gym.Env):
+    observation_space, action_space = (
+        gym.spaces.Box(0, 255, (32, 32), np.uint8),
+        gym.spaces.Discrete(2),
+    )
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros((32, 32), np.uint8), {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, False, False, {"x": int(action)}
+
+
+@pytest.mark.parametrize("jpeg", [True, False])
+def test_the_report_says_when_images_are_lossy(dataset, monkeypatch, capsys, jpeg):
+    folder = dataset(
+        Screen.observation_space, lambda path: {"x": np.array(path)}, jpeg_encoding=jpeg
+    )
+    monkeypatch.setitem(
+        gym.registry, "Screen-v0", gym.envs.registration.EnvSpec("Screen-v0", Screen)
+    )
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (task := folder.parent / "task.toml").write_text(
+        'env = "Screen-v0"\ninfo = ["x"]\nformula = "x > 0"\nshow_image = false\n'
+        'demonstrations = "walk-v0"'
+    )
+    _train.main([str(task), f"--out={folder.parent / 'run'}", "--steps=64", "--envs=2", "--quiet"])
+    assert ("lossy" in capsys.readouterr().out) == jpeg
 
 
 def test_a_recording_holds_the_environments_true_steps(tmp_path, capsys):

@@ -1,5 +1,8 @@
 """Users' environments: every kind of space and signal, and the two back ends."""
 
+import sys
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +11,10 @@ from gymnasium import spaces
 import appo
 from appo.environment._backends import ENVPOOL_TWINS
 from appo.environment._infos import batch_infos
+from appo.environment._problem import Problem
+from appo.environment._spaces import Actions, Observations
 from appo.play._arena import random_actor
+from appo.tasks.scripts import lunar_lander
 
 FAST = {"envs": 16, "rollout": 16, "minibatch": 64, "epochs": 4, "learning_rate": 3e-3}
 
@@ -84,6 +90,98 @@ def test_each_kind_of_space_is_learned_loaded_and_wrapped(tmp_path, observation,
         features = seen["features"] if isinstance(seen, dict) else seen
         assert features.tolist() == agent.state.features[0].tolist()
         assert len(agent.feature_names) == len(features)
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [
+        ((4, 24, 20, 3), (0, 3, 1, 2)),
+        ((4, 3, 24, 20), (0, 1, 2, 3)),
+        ((32, 24, 20, 1), (0, 3, 1, 2)),
+    ],
+)
+def test_stacked_frames_are_an_image_with_a_channel_for_each_plane(shape, order):
+    space = spaces.Box(0, 255, shape, np.uint8, seed=0)
+    layout, frames = Observations.of(space), space.sample()
+    planes = frames.transpose(order).reshape(-1, 24, 20)
+    assert (layout.width, layout.image_shape) == (0, planes.shape)
+    assert (layout.pixels(frames[None], 1)[0] == planes).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 2e3), (0, 2e6), (-1e12, 3e12), (1e-9, 3e-9)])
+def test_actions_are_scaled_to_their_bounds_of_any_size(low, high):
+    actions = Actions.of(spaces.Box(low, high)).to_env(np.array([[-1.0], [0], [1]]))
+    assert actions.ravel() == pytest.approx([low, (low + high) / 2, high], rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("bound", [np.inf, np.finfo(np.float32).max])
+def test_actions_with_no_bounds_are_not_scaled(bound):
+    assert Actions.of(spaces.Box(-bound, bound)).to_env(np.array([[0.5]])) == 0.5
+
+
+@pytest.mark.parametrize("name", ["Puck", "Puck-v0", "yard/Puck", "Field"])
+def test_a_module_may_give_an_id_with_no_version(tmp_path, monkeypatch, name):
+    (tmp_path / "pucks.py").write_text(
+        "import gymnasium\nfrom appo.tasks.field import Field\n"
+        f"if {name!r} != 'Field': gymnasium.register({name!r}, Field)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        assert Problem.of(appo.Task(f"pucks:{name}", "true")).observations.size == 4
+        with pytest.raises(appo.AppoError, match="Unknown environment 'pucks:Pock'"):
+            Problem.of(appo.Task("pucks:Pock", "true"))
+    finally:
+        sys.modules.pop("pucks", None)
+        gym.registry.pop(name, None)
+
+
+def test_two_task_files_never_share_a_module_by_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        folder.mkdir()
+        (folder / "namesake.py").write_text(f"Field = {folder.name!r}")
+        (folder / "task.toml").write_text('env = "namesake:Field"\nformula = "true"')
+    appo.load_task(tmp_path / "a/task.toml")
+    with pytest.raises(appo.AppoError, match=r"b/namesake.py is hidden by .*a/namesake.py"):
+        appo.load_task(tmp_path / "b/task.toml")
+
+
+def test_gymnasium_is_used_where_envpool_does_not_import(tmp_path, monkeypatch):
+    (tmp_path / "envpool.py").write_text("raise ImportError('libEGL.so.1: no such file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "envpool", raising=False)
+    task = appo.Task("CartPole-v1", "true")
+    assert "The back end is gymnasium" in appo.check(task).heading
+    with pytest.raises(appo.AppoError, match="envpool can't be imported: libEGL"):
+        appo.check(task, machine=appo.Machine(backend="envpool"))
+
+
+def test_without_box2d_only_the_landers_are_missing(monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("gymnasium.envs.box2d")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    for name, path in appo.built_in_tasks().items():
+        if name.startswith("lunar-lander"):
+            with pytest.raises(appo.AppoError, match=r"needs another package.*gymnasium\[box2d\]"):
+                Problem.of(appo.load_task(name))
+        elif path.parent.parent.name == "appo":
+            assert Problem.of(appo.load_task(name)).observations.size
+
+
+@pytest.mark.parametrize("backend", ["gymnasium", "envpool"])
+@pytest.mark.parametrize("name", ["lunar-lander", "lunar-lander-4"])
+def test_a_lander_is_at_rest_exactly_when_the_simulator_pays_for_a_landing(arena, name, backend):
+    task = replace(appo.load_task(name), env_reward=1.0)
+    at_rest, ends, rng = Problem.of(task).absorbing, [], np.random.default_rng(0)
+    with arena(task, 8, backend=backend) as envs:
+        while len(ends) < 40:
+            # In a hurry, so that some crash.
+            seen = envs.state.observation * np.linspace([1] * 8, [1, 2.5, 1, 1, 1, 1, 1, 1], 8)
+            ruling = envs.step(lunar_lander(seen, np.ones(8), rng)[:, None])
+            for env in np.flatnonzero(ruling.terminated):
+                last = {key: values[env : env + 1] for key, values in ruling.signals.items()}
+                ends.append((bool(at_rest.satisfied(last)), ruling.reward[env] > 0))
+    assert set(ends) == {(True, True), (False, False)}
 
 
 def test_signals_come_from_the_observation_the_info_and_a_function(tape, arena):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import appo
+from appo import _workers
 from appo.runs._folder import read_progress
 from appo.tasks.field import Field
 
@@ -104,6 +105,18 @@ def test_collectors_train_and_a_lost_one_is_a_clear_error(cluster, tmp_path):
     assert set(steps[1:] - steps[:-1]) == {4 * 32}
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
     assert appo.train(task, resume=True, **options).summary["steps"] > 2990
+
+
+def test_under_uv_run_the_working_folder_is_not_uploaded(cluster, tmp_path, monkeypatch):
+    from ray._private import ray_constants
+    from ray._private.runtime_env import uv_runtime_env_hook
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", raising=False)
+    monkeypatch.setattr(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", True)
+    monkeypatch.setattr(uv_runtime_env_hook, "_get_uv_run_cmdline", lambda: ["uv", "run", "x"])
+    with _workers.cluster(cluster.address) as ray:
+        assert not ray.get_runtime_context().runtime_env
 
 
 def test_a_cluster_that_is_not_there_is_refused_at_once(cluster, tmp_path):

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import gymnasium as gym
 import imageio.v3 as iio
@@ -12,6 +14,7 @@ from scipy import stats
 
 import appo
 from appo.commands import _evaluate, _export, _train
+from appo.reports import _check
 from appo.reports._survey import wilson
 
 SMALL = {"steps": 4000, "envs": 8, "rollout": 32, "offline_steps": 800, "evaluation_episodes": 8}
@@ -51,9 +54,27 @@ def test_the_check_gives_ranges_shares_and_the_stage_that_fails(tape):
 def test_each_failed_attempt_is_put_down_to_its_stage(tape, values, keys, missed, cut_short, rate):
     task = tape(TWO_STAGES, values, predicates={"high": "x > 4"}, **keys)
     found = appo.check(task).plays["random"].evaluation
-    assert [count / found.episodes for count in found.missed.values()] == missed
+    assert [n / found.episodes for n in found.missed.values()] == missed
     assert found.cut_short / found.episodes == cut_short
     assert found.success_rate == pytest.approx(rate)
+
+
+def test_a_check_that_runs_out_of_time_does_not_favour_short_episodes(monkeypatch):
+    class Fork(Lamp):
+        """Half of these fail at once, and the others succeed at their 50th step."""
+
+        made = count()
+
+        def __init__(self):
+            self.doomed = next(self.made) % 2
+
+        def step(self, action):
+            return np.zeros(4, np.float32), 0.0, bool(self.doomed), False, {"on": not self.doomed}
+
+    monkeypatch.setattr(_check, "time", SimpleNamespace(perf_counter=count().__next__))
+    report = appo.check(appo.Task(Fork, "H^49 on", info=("on",)), seconds=120)
+    evaluation = report.plays["random"].evaluation
+    assert (evaluation.success_rate, sum(evaluation.missed.values())) == (0.5, 8)
 
 
 def test_the_check_plays_the_offline_policy_or_the_clone_and_writes_nothing(
@@ -77,10 +98,10 @@ def test_the_check_plays_the_offline_policy_or_the_clone_and_writes_nothing(
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize(("wins", "count"), [(0, 10), (7, 10), (200, 200), (1, 1)])
-def test_the_interval_is_wilsons(wins, count):
-    expected = stats.binomtest(wins, count).proportion_ci(method="wilson")
-    assert wilson(wins / count, count) == pytest.approx(expected, abs=1e-12)
+@pytest.mark.parametrize(("wins", "tries"), [(0, 10), (7, 10), (200, 200), (1, 1)])
+def test_the_interval_is_wilsons(wins, tries):
+    expected = stats.binomtest(wins, tries).proportion_ci(method="wilson")
+    assert wilson(wins / tries, tries) == pytest.approx(expected, abs=1e-12)
 
 
 def test_the_evaluate_command_repeats_itself_and_accounts_for_each_failure(runs, capsys):

@@ -9,6 +9,7 @@ import signal
 import sys
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -59,7 +60,7 @@ def train(task, out, stop_at=None, number=signal.SIGTERM, **changes):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
 def learned(folder):
@@ -212,6 +213,98 @@ def test_a_failing_environment_leaves_a_good_checkpoint(tmp_path, monkeypatch, f
     assert all(np.isfinite(array).all() for array in checkpoint.groups["policy"].values())
 
 
+def zero_second_half(path):
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: (run / CHECKPOINT).unlink(), "safetensors is gone"),
+        (lambda run: zero_second_half(run / CHECKPOINT), "is damaged"),
+        (lambda run: (run / "progress.csv").unlink(), "has lost rows"),
+        (lambda run: zero_second_half(run / "progress.csv"), "has lost rows"),
+    ],
+)
+@pytest.mark.parametrize("stop_at", [None, 500], ids=["finished", "stopped"])
+def test_a_damaged_run_is_refused_and_left_as_it_was(tmp_path, damage, message, stop_at):
+    train(field(), tmp_path, steps=800, stop_at=stop_at)
+    damage(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(appo.AppoError, match=message):
+        train(field(), tmp_path, resume=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("stop_at", [None, 400], ids=["finished", "stopped"])
+def test_a_resume_that_fails_leaves_every_file_as_it_was(tmp_path, monkeypatch, stop_at):
+    monkeypatch.setattr(_session, "CHECKPOINT_SECONDS", float("inf"))
+    task = field(env=lambda: Failing(lambda seen: 1 / 0))
+    train(task, tmp_path, steps=600, stop_at=stop_at)
+    before = contents(tmp_path)
+    with pytest.raises(appo.AppoError, match="ZeroDivisionError"):
+        train(task, tmp_path, resume=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_finished_run_stays_whole_until_its_extension_has_finished(tmp_path):
+    train(field(), tmp_path, steps=600)
+    before = contents(tmp_path)
+    train(field(), tmp_path, resume=True, stop_at=1400)
+    assert before.items() < contents(tmp_path).items()
+    rows = []
+    run = appo.train(field(), out=tmp_path, resume=True, quiet=True, callback=rows.append)
+    assert rows[0]["steps"] > 1400 and run.summary["steps"] > 1990
+    assert contents(tmp_path).keys() == before.keys()
+    steps = read_progress(tmp_path)["steps"]
+    assert (np.diff(steps) > 0).all() and steps[-1] == read_checkpoint(tmp_path).header.steps
+
+
+def test_a_resume_with_nothing_left_to_do_changes_nothing(tmp_path):
+    summary, before = train(field(), tmp_path, steps=600).summary, contents(tmp_path)
+    assert train(field(), tmp_path, steps=600, resume=True).summary == summary
+    with pytest.raises(appo.AppoError, match="has taken 600 steps already"):
+        train(field(), tmp_path, steps=300, resume=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_run_that_stopped_once_solved_can_go_on(tmp_path):
+    task = field(formula="x < 9")
+    assert train(task, tmp_path, until_solved=True).summary["steps"] < 1500
+    assert train(task, tmp_path, resume=True, until_solved=False).summary["steps"] > 1990
+
+
+@pytest.mark.parametrize("where", [-1, -3000, "header"])
+def test_one_changed_bit_in_a_checkpoint_is_noticed(tmp_path, where):
+    data = bytearray((train(field(), tmp_path, steps=200).folder / CHECKPOINT).read_bytes())
+    data[data.index(b"[0,15]") + 4 if where == "header" else where] ^= 1
+    (tmp_path / CHECKPOINT).write_bytes(data)
+    with pytest.raises(appo.AppoError, match="is damaged"):
+        appo.load(tmp_path)
+
+
+def test_a_checkpoint_with_no_digest_opens_unless_its_weights_are_wiped(tmp_path):
+    rewrite(train(field(), tmp_path, steps=200).folder, version="1")
+    appo.load(tmp_path)
+    zero_second_half(tmp_path / CHECKPOINT)
+    with pytest.raises(appo.AppoError, match="is damaged"):
+        appo.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "used"),
+    [({}, [2.5e-3, 1.0, 0.8]), ({"warm_start": True, "std": 0.3}, [1e-3, 1.33, 0.3])],
+)
+def test_settings_json_holds_the_values_that_were_used(tmp_path, changes, used):
+    """The script leads away from the goal, so the screen drops it unless it is asked for."""
+    task = field(offline=lambda observations: -np.ones((len(observations), 2)))
+    train(task, tmp_path, steps=600, **changes)
+    stored = json.loads((tmp_path / "settings.json").read_text())["settings"]
+    assert [stored[name] for name in ("learning_rate", "temperature", "std")] == used
+    assert None not in stored.values()
+
+
 @pytest.mark.parametrize(("room", "name"), [(4000, CHECKPOINT), (400, "progress.csv")])
 def test_a_full_disk_leaves_a_good_checkpoint_and_whole_rows(tmp_path, room, name):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -260,8 +353,8 @@ def test_tensorboard_has_the_rows_of_progress_csv_once_each(tmp_path):
     saved = contents(tmp_path)
     train(field(), tmp_path, stop_at=1300, tensorboard=True, resume=True)
     # As after a kill, the log has gone further than the checkpoint.
-    for name, data in saved.items():
-        (tmp_path / name).write_bytes(data)
+    for name in ("progress.csv", CHECKPOINT):
+        (tmp_path / name).write_bytes(saved[Path(name)])
     train(field(), tmp_path, tensorboard=True, resume=True)
     logged = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("entropy")
     rows = read_progress(tmp_path)
@@ -310,8 +403,8 @@ def test_a_pickle_a_stump_or_a_later_version_is_refused(tmp_path):
 
     run = train(field(), tmp_path / "run", steps=200).folder
     whole = (run / CHECKPOINT).read_bytes()
-    rewrite(run, version="2")
-    with pytest.raises(appo.AppoError, match="format version 2"):
+    rewrite(run, version="3")
+    with pytest.raises(appo.AppoError, match="format version 3"):
         appo.load(run)
     for data in (pickle.dumps(Trap()), whole[: len(whole) // 2], b""):
         (run / CHECKPOINT).write_bytes(data)

@@ -1,13 +1,14 @@
 """The wrappers, against Gymnasium's checker, each other and the trainer's own referee."""
 
 import importlib.util
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import appo
 from appo.reward._shaping import Shaping
@@ -124,6 +125,35 @@ def test_episodes_that_the_task_ends_are_counted_by_gymnasiums_own_statistics():
 def test_a_vector_environment_that_would_reset_all_at_once_is_refused():
     with pytest.raises(appo.AppoError, match="vectorization_mode='sync'"):
         appo.VectorTaskWrapper(gym.make_vec("CartPole-v1", 2), POLE)
+
+
+@pytest.mark.parametrize("inner_mode", [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED])
+def test_workers_without_shared_memory_give_true_steps_or_are_refused(tape, inner_mode):
+    task = tape("[x > 9]^[0,5]", [1, 2], terminates=True)
+    with closing(
+        AsyncVectorEnv([task.env], shared_memory=False, autoreset_mode=inner_mode)
+    ) as inner:
+        if inner_mode == AutoresetMode.NEXT_STEP:
+            with pytest.raises(appo.AppoError, match="Give it autoreset_mode=DISABLED"):
+                appo.VectorTaskWrapper(inner, task, autoreset_mode=AutoresetMode.SAME_STEP)
+            return
+        envs = appo.VectorTaskWrapper(inner, task, autoreset_mode=AutoresetMode.SAME_STEP)
+        envs.reset()
+        assert [envs.step(np.zeros(1, int))[0][0, 0] for _ in range(5)] == [1, -7, 1, -7, 1]
+
+
+def test_a_normaliser_inside_the_wrapper_is_refused():
+    def normalised():
+        return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+
+    plain = gym.make_vec("CartPole-v1", 2, vectorization_mode="sync")
+    for wrapper, env in [
+        (appo.TaskWrapper, normalised()),
+        (appo.VectorTaskWrapper, SyncVectorEnv([normalised])),
+        (appo.VectorTaskWrapper, gym.wrappers.vector.NormalizeObservation(plain)),
+    ]:
+        with pytest.raises(appo.AppoError, match="Put that wrapper outside"):
+            wrapper(env, POLE)
 
 
 def test_the_stable_baselines3_example_runs():

@@ -14,7 +14,7 @@ from appo.play._arena import Actor
 from appo.policy._export import export_policy
 from appo.policy._policy import OfflinePolicy, Policy
 from appo.reward._monitor import TaskMonitor
-from appo.runs._checkpoint import read_checkpoint
+from appo.runs._checkpoint import Checkpoint, read_checkpoint
 from appo.runs._stored import restored
 from appo.tasks._files import built_in_tasks, load_task
 from appo.tasks._task import Task
@@ -75,14 +75,18 @@ class Agent:
         """The agent at play in a problem's environments, whose task may be another than its own."""
         own, act = self.problem, self.policy.actor(rng)
         own.require_layout(problem)
-        if _view(own.task) == _view(problem.task):
+        layouts = (own.observations, own.actions), (problem.observations, problem.actions)
+        if _view(own.task) == _view(problem.task) and layouts[0] == layouts[1]:
             return act
         followers: dict[int, _Follower] = {}
 
         def act_for_itself(state: State) -> Floats:
             if (count := len(state.steps)) not in followers:
                 followers[count] = _Follower(own, count)
-            return act(followers[count].see(state.observation, {}, state.steps == 0))
+            rows = act(followers[count].see(state.observation, {}, state.steps == 0))
+            if own.actions == problem.actions:
+                return rows
+            return problem.actions.from_env(own.actions.to_env(rows), count)
 
         return act_for_itself
 
@@ -133,14 +137,26 @@ def load(
     needs_object = settings.mixture != "none" and "clone" not in checkpoint.groups
     if problem.task.signals is not None or needs_object or task is not None:
         problem = replace(problem, task=trusted_task(problem.task, task))
-    policy = checkpoint.policy("policy", problem)
+    policy = stored_policy(checkpoint, "policy", problem)
     if needs_object:
         policy.offline = restored(problem.task.offline, "offline", checkpoint.groups)
         if not isinstance(policy.offline, OfflinePolicy):
             raise AppoError("The run's mixture holds an OfflinePolicy, and this task has none.")
     elif settings.mixture != "none":
-        policy.offline = checkpoint.policy("clone", problem)
+        policy.offline = stored_policy(checkpoint, "clone", problem)
     return Agent(problem, policy, seed)
+
+
+def stored_policy(
+    checkpoint: Checkpoint, group: str, problem: Problem, device: str = "cpu"
+) -> Policy:
+    """A checkpoint's policy or its clone, with no offline part."""
+    policy = Policy(problem, checkpoint.header.settings.hidden, 0, device)
+    try:
+        policy.load(checkpoint.groups[group])
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise AppoError(f"The checkpoint's {group} does not fit its task: {error}") from None
+    return policy
 
 
 def trusted_task(stored: Task, given: str | Path | Task | None) -> Task:

@@ -34,6 +34,9 @@ _PARTS: dict[str, dict[str, Any]] = {
     "mixing": _PLAIN | _MIXING,
     "appo": _SHAPING | _MIXING | {"screen": True},
 }
+# A policy that starts from the clone has something to lose, and so takes smaller steps.
+_WARM: dict[str, Any] = {"learning_rate": 1e-3, "temperature": 1.33, "std": 0.5}
+_COLD: dict[str, Any] = {"learning_rate": 2.5e-3, "temperature": 1.0, "std": 0.8}
 _COUNTS = ("steps", "envs", "rollout", "minibatch", "epochs", "hidden", "evaluation_episodes")
 _MOST_ROLLOUT_STEPS = 2**24
 
@@ -127,7 +130,7 @@ class Settings:
             raise AppoError(str(error).replace("$.", "")) from None
 
     def resolved(self, problem: "Problem") -> Self:
-        """A copy in which nothing is left for the method or the task to decide."""
+        """A copy in which nothing is left for the method or the task to decide. See `started`."""
         has_offline, horizon = problem.task.has_offline, problem.reward_horizon
         parts = _PARTS["shaping" if self.method == "appo" and not has_offline else self.method]
         # With guidance this is where the discount ends. Without, it has to serve from the start.
@@ -141,7 +144,7 @@ class Settings:
         if self.warm_start or self.mixture not in (None, "none"):
             # Who asks for a use of the offline policy by name gets it.
             defaults["screen"] = False
-        done = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        done = self._filled(defaults)
         if done.uses_offline and not has_offline:
             wanted = "The LSTM" if self.predictor == "lstm" else f"The method {self.method!r}"
             raise AppoError(
@@ -149,6 +152,14 @@ class Settings:
                 "Give the task `offline` or `demonstrations`."
             )
         return done
+
+    def started(self, *, dropped: bool = False) -> Self:
+        """The values that are really used, once the screen has kept or dropped the prior policy."""
+        kept = replace(self, warm_start=False, mixture="none") if dropped else self
+        return kept._filled(_WARM if kept.warm_start else _COLD)
+
+    def _filled(self, defaults: Mapping[str, Any]) -> Self:
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     @property
     def uses_offline(self) -> bool:

@@ -71,10 +71,15 @@ def cluster(address: str) -> Iterator[Any]:
     """The module `ray`, connected. A connection that the caller has made already is kept."""
     require("ray", "ray")
     import ray
+    from ray._private import ray_constants
 
     if ray.is_initialized():
         yield ray
         return
+    # Under `uv run`, Ray would upload the working folder. It reads this switch as it is imported.
+    switch = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
+    if switch not in os.environ:
+        setattr(ray_constants, switch, False)
     try:
         if address != "auto":
             # Ray itself would retry for many minutes.

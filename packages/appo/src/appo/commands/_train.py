@@ -20,7 +20,7 @@ class Options:
     out: Path | None = None
     """The run's folder, by default runs/TASK-METHOD-SEED. It is never overwritten."""
     resume: bool = False
-    """Go on from the folder's checkpoint, with its settings. Only --steps may change."""
+    """Go on from the folder's checkpoint, with its settings. Only where it stops may change."""
     check: bool = False
     """Train nothing. Show how random and offline play meet each predicate and each stage."""
     tensorboard: bool = False
@@ -55,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     summary = run.summary
     if summary.get("offline_dropped"):
         print("The offline policy did no better than random actions, so it was not used.")
+    if summary.get("offline_lossy"):
+        print("The demonstrations' images are JPEG, which is lossy: the clone saw other pixels.")
     if "clone_error" in summary:
         rate = summary.get("clone_success_rate")
         success = "" if rate is None else f", and a success rate of {rate:.0%}"

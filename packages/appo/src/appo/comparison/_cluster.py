@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from appo._atomic import replacing
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._workers import cluster, shipped
@@ -16,8 +15,6 @@ from appo.comparison._jobs import Job
 from appo.runs import _folder
 
 _RETRIES = 3
-# In an order that leaves a run to resume, wherever the writing stops.
-_FILES = (_folder.SETTINGS, _folder.PROGRESS, _folder.CHECKPOINT, _folder.PLOT, _folder.SUMMARY)
 
 
 def run_on_ray(
@@ -36,7 +33,9 @@ def run_on_ray(
         try:
             while True:
                 for job in islice(waiting, (workers or len(jobs)) - len(running)):
-                    call = partial(_run_in_scratch, job, there, _read(job.folder))
+                    call = partial(
+                        _run_in_scratch, job, there, _folder.read_files(_folder.newest(job.folder))
+                    )
                     running[remote.remote(shipped(call))] = job
                 if not running:
                     return
@@ -45,7 +44,7 @@ def run_on_ray(
                 with job.named():
                     files = _result(ray, done)
                     with _folder.claimed(job.folder, resume=True):
-                        _write(job.folder, files)
+                        _folder.write_files(job.folder, files)
                 yield job
         finally:
             for call in running:
@@ -70,17 +69,6 @@ def _apply(function: Any) -> Any:
 
 def _run_in_scratch(job: Job, machine: Machine, files: dict[str, bytes]) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as name:
-        _write(Path(name), files)
+        _folder.write_files(Path(name), files)
         replace(job, folder=Path(name)).run(machine)
-        return _read(Path(name))
-
-
-def _read(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in _FILES if (folder / name).exists()}
-
-
-def _write(folder: Path, files: dict[str, bytes]) -> None:
-    (folder / _folder.SUMMARY).unlink(missing_ok=True)
-    for name, contents in files.items():
-        with replacing(folder / name) as file:
-            file.write(contents)
+        return _folder.read_files(Path(name))

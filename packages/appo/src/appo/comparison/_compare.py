@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from appo._errors import AppoError
 from appo._machine import Machine
+from appo._settings import Settings
 from appo.comparison._cluster import run_on_ray
 from appo.comparison._jobs import Job, run_locally
 from appo.comparison._results import Comparison
@@ -48,9 +49,9 @@ def compare(
         for label, own in methods.items():
             folder = out / _file_name(task.name) / _file_name(label)
             for seed in seeds:
-                job = Job(task, label, {**changes, **own, "seed": seed}, folder / str(seed))
-                job.settings.resolved(problem)
-                jobs.append(job)
+                given = {**changes, **own, "seed": seed}
+                settings = Settings().changed({**task.settings, **given}).resolved(problem)
+                jobs.append(Job(task, label, given, settings, folder / str(seed)))
     if not jobs:
         raise AppoError("A comparison needs at least one task, one method and one seed.")
     if (shared := Counter(job.folder for job in jobs).most_common(1)[0])[1] > 1:

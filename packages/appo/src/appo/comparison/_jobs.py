@@ -28,23 +28,30 @@ class Job:
     """What the table calls its method."""
     changes: Mapping[str, Any]
     """Its settings, where they are not the defaults."""
+    settings: Settings
+    """All of them, resolved."""
     folder: Path
-
-    @property
-    def settings(self) -> Settings:
-        return Settings().changed({**self.task.settings, **self.changes})
 
     def is_done(self) -> bool:
         """Whether its folder holds this very run, finished. Another run there is refused."""
-        _folder.check_free(self.folder, resume=True)
-        if _folder.is_unused(self.folder):
+        folder, asked = self.folder, self.settings
+        _folder.check_free(folder, resume=True)
+        if _folder.is_unused(folder):
             return False
-        stored = _folder.resumed_settings(self.folder, self.task, {})
-        _folder.resumed_settings(self.folder, self.task, vars(self.settings))
-        return stored.steps == self.settings.steps and (self.folder / _folder.SUMMARY).exists()
+        ended = (folder / _folder.SUMMARY).exists()
+        summary = _folder.read_json(folder / _folder.SUMMARY) if ended else {}
+        stored = _folder.resumed_settings(folder, self.task, {})
+        dropped = bool(asked.screen and summary.get("offline_dropped", not stored.needs_clone))
+        wanted = _folder.resumed_settings(folder, self.task, vars(asked.started(dropped=dropped)))
+        if (budget := max(stored.steps, summary.get("steps", 0))) > asked.steps:
+            _folder.refuse_resume(folder, f"it was given {budget:,} steps, not {asked.steps:,}")
+        if asked.until_solved and not stored.until_solved:
+            _folder.refuse_resume(folder, "it was not told to stop once solved")
+        return ended and stored == wanted
 
     def run(self, machine: Machine) -> None:
-        changes = {"steps": self.settings.steps, **self.changes}
+        budget = {"steps": self.settings.steps, "until_solved": self.settings.until_solved}
+        changes: dict[str, Any] = {**self.changes, **budget}
         train(self.task, out=self.folder, resume=True, machine=machine, quiet=True, **changes)
 
     @contextmanager

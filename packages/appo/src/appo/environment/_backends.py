@@ -7,7 +7,8 @@ Here the caller resets each one as soon as it ends, so that row never exists.
 import warnings
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
+from importlib import import_module
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
@@ -53,8 +54,10 @@ def make_env(task: Task, **options: Any) -> gym.Env[Any, Any]:
             return gym.make(task.env, max_episode_steps=task.episode_steps, **options)
         env = imported(task.env, "env")(**options)
     except gym.error.UnregisteredEnv:
-        hint = suggest(str(task.env), gym.registry)
+        hint = suggest(str(task.env).rpartition(":")[2], gym.registry)
         raise AppoError(f"Unknown environment {task.env!r}. {hint}") from None
+    except gym.error.DependencyNotInstalled as error:
+        raise AppoError(f"The environment {task.env!r} needs another package. {error}") from None
     except AppoError:
         raise
     except Exception as error:
@@ -65,8 +68,14 @@ def make_env(task: Task, **options: Any) -> gym.Env[Any, Any]:
 
 
 def _is_id(name: str) -> bool:
-    """Gymnasium's own `module:Name-v0` is an id too. An import path has no version."""
-    return not name.startswith("<") and (":" not in name or "-v" in name)
+    """`module:Name` is an import path if the module has such a maker, and otherwise an id."""
+    module, colon, rest = name.partition(":")
+    if name.startswith("<") or not colon:
+        return not name.startswith("<")
+    try:
+        return not callable(attrgetter(rest)(imported(module, "env")))
+    except AttributeError:
+        return True
 
 
 def names_code(task: Task) -> bool:
@@ -182,17 +191,22 @@ ENVPOOL_TWINS = {
 
 
 def backend_name(task: Task, machine: Machine) -> str:
-    """envpool where it has the task's very environment, and otherwise Gymnasium."""
+    """envpool where it imports and has the task's very environment, and otherwise Gymnasium."""
     if task.batched_env is not None and machine.backend == "auto":
         return "the task's own"
     # The two name their options and their infos differently, so those go to Gymnasium.
     plain = not (task.env_options or task.info or task.signals or task.counts)
     twin = isinstance(task.env, str) and task.env in ENVPOOL_TWINS
-    if machine.backend != "gymnasium" and plain and twin and find_spec("envpool"):
-        return "envpool"
+    if machine.backend != "gymnasium" and plain and twin:
+        try:
+            import_module("envpool")
+            return "envpool"
+        except Exception as error:  # It loads system libraries, which fail in many ways.
+            if machine.backend == "envpool":
+                raise AppoError(f"envpool can't be imported: {error}.") from None
     if machine.backend == "envpool":
         raise AppoError(
-            "envpool can't run this task. It must be installed, the task must have no "
+            "envpool can't run this task. The task must have no "
             "env_options, info, counts or signals, and its env must be one of "
             f"{', '.join(ENVPOOL_TWINS)}."
         )

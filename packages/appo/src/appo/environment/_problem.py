@@ -46,8 +46,11 @@ class Problem:
     episode_steps: int | None
 
     @classmethod
-    def of(cls, task: Task) -> Self:
-        """Check a task against one step of its environment."""
+    def of(cls, task: Task, like: "Problem | None" = None) -> Self:
+        """Check a task against one step of its environment.
+
+        A run keeps the layout that it was trained with, so give its problem as `like`.
+        """
         task.parse(task.formula)
         if task.forecast is not None:
             task.parse(task.forecast, "forecast")
@@ -55,7 +58,8 @@ class Problem:
         count = 1 if task.signals is None else 2
         with closing(GymnasiumBackend(lambda: make_env(task), count, seed=0)) as probe:
             env = probe.envs[0]
-            problem = cls.of_env(task, env.observation_space, env.action_space, episode_limit(env))
+            spaces = (env.observation_space, env.action_space)
+            problem = cls.of_env(task, *spaces, episode_limit(env), like)
             probe.reset(np.ones(count, bool))
             step = probe.step(problem.actions.to_env(np.zeros((count, problem.actions.size))))
         problem.signals(step.observation, step.info, count)
@@ -63,10 +67,20 @@ class Problem:
         return problem
 
     @classmethod
-    def of_env(cls, task: Task, observations: Any, actions: Any, limit: int | None) -> Self:
+    def of_env(
+        cls,
+        task: Task,
+        observations: Any,
+        actions: Any,
+        limit: int | None,
+        like: "Problem | None" = None,
+    ) -> Self:
         """Check a task against an environment's spaces and time limit."""
-        layout = Observations.of(observations, task.show_image)
+        layout = Observations.of(observations, task.show_image, like.observations if like else None)
         problem = cls(task, layout, Actions.of(actions), limit)
+        if like is not None:
+            like.require_layout(problem)
+            problem = cls(task, like.observations, like.actions, limit)
         problem._check_names()
         problem._check_time()
         return problem
@@ -105,9 +119,10 @@ class Problem:
         return tuple(dict.fromkeys((*self.formula.signals, *also)))
 
     def require_layout(self, other: "Problem") -> None:
-        """Refuse to use what was learned here where the spaces are laid out otherwise."""
+        """Refuse to use what was learned here in an environment with other spaces."""
         for name in ("observations", "actions"):
-            if (own := getattr(self, name)) != (theirs := getattr(other, name)):
+            own, theirs = getattr(self, name), getattr(other, name)
+            if own.space != theirs.space:
                 raise AppoError(f"The run was trained on {own}, and the environment has {theirs}.")
 
     def signals(self, observation: Any, info: dict[str, Any], count: int) -> Signals:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from appo._arrays import Array, Floats, Ints
 from appo._errors import AppoError
 
 _SMALLEST_IMAGE = 16
+_NO_BOUND = 1e30
+"""A bound beyond this is the largest float, which stands for infinity."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,11 @@ class Observations:
     """Whether there is an image that the learned policy sees."""
 
     @classmethod
-    def of(cls, space: Space[Any], show_image: bool = True) -> Self:
+    def of(cls, space: Space[Any], show_image: bool = True, like: Self | None = None) -> Self:
+        """The space's layout, which is `like` if that has the same arrays."""
         leaves = list(_leaves(space, ()))
+        if like is not None and like.space == {part for part, _ in leaves}:
+            return like
         images = [part for part, is_image in leaves if is_image]
         if len(images) > 1:
             raise AppoError("The observation has several images. Stack them into one.")
@@ -77,6 +82,11 @@ class Observations:
     def arrays(self) -> tuple[Part, ...]:
         """Every part, the image included."""
         return (*self.parts, self.image) if self.image else self.parts
+
+    @property
+    def space(self) -> object:
+        """Equal for two layouts of one space."""
+        return set(self.arrays)
 
     def assemble(self, arrays: list[Array]) -> Any:
         """A batch of observations, from one array for each of `arrays`."""
@@ -133,7 +143,17 @@ class Observations:
     def _channels_first(images: Array) -> Array:
         if images.ndim == 3:
             return images[:, None]
+        if images.ndim > 4:
+            # Every axis of a stack but its frames' height and width becomes channels.
+            axis = 1 + _frame_axes(images.shape[1:])[-1]
+            images = np.moveaxis(images, (axis, axis + 1), (-2, -1))
+            return images.reshape(len(images), math.prod(images.shape[1:-2]), *images.shape[-2:])
         return images.transpose(0, 3, 1, 2) if images.shape[3] < images.shape[1] else images
+
+
+def _frame_axes(shape: tuple[int, ...]) -> list[int]:
+    """The axes that could be an image's height, with the next one as its width."""
+    return [axis for axis, sides in enumerate(pairwise(shape)) if min(sides) >= _SMALLEST_IMAGE]
 
 
 def _leaves(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[tuple[Part, bool]]:
@@ -147,9 +167,10 @@ def _leaves(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[tuple[Pa
         case spaces.Discrete() | spaces.MultiDiscrete():
             yield Part(path, space.shape or (), *_choices(space)), False
         case spaces.Box() | spaces.MultiBinary():
-            sides = sorted(space.shape)[-2:]
-            is_image = space.dtype == np.uint8 and len(space.shape) in (2, 3)
-            yield Part(path, space.shape), is_image and min(sides) >= _SMALLEST_IMAGE
+            yield (
+                Part(path, space.shape),
+                space.dtype == np.uint8 and bool(_frame_axes(space.shape)),
+            )
         case _:
             raise AppoError(
                 f"Observations of the kind {space} are not supported. "
@@ -196,8 +217,7 @@ class Actions:
         elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
             choices = ()
             low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-            # Limits as wide as these stand for "unbounded", and are no guide to a good scale.
-            bounded = (high < low + 1e6) & (high > low)
+            bounded = (low > -_NO_BOUND) & (low < high) & (high < _NO_BOUND)
             scale = np.where(bounded, high - low, 2) / 2
             offset = np.where(bounded, low + scale, np.clip(0, low, high))
             low, high = np.nan_to_num(low), np.nan_to_num(high)
@@ -217,6 +237,11 @@ class Actions:
     def width(self) -> int:
         """How many numbers describe a distribution: logits, or means and then log deviations."""
         return sum(self.choices) or 2 * self.size
+
+    @property
+    def space(self) -> object:
+        """Equal for two layouts of one space."""
+        return self.shape, self.dtype, self.choices, self.low, self.high
 
     @cached_property
     def groups(self) -> Ints:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -34,25 +34,8 @@ _COUNTED_STEPS = 50_000
 """A row's counts reach no further back, because 100 long episodes can be most of a run."""
 SOLVED_RATE, SOLVED_REPORTS = 0.8, 3
 """A task counts as solved once this many rows running have this success rate."""
-
-
-class _Start(NamedTuple):
-    """The defaults that depend on whether the policy has anything to lose."""
-
-    learning_rate: float
-    temperature: float
-    std: float
-    foresight: float
-    """The share of the horizon that the learner looks ahead under guidance, which pays early."""
-
-
-_WARM, _COLD = _Start(1e-3, 1.33, 0.5, 0.5), _Start(2.5e-3, 1.0, 0.8, 0.25)
 _SETTLING = 0.8
 """How far success lowers the rate. Near the end of a task, large steps are mostly noise."""
-
-
-def _usual(settings: Settings) -> _Start:
-    return _WARM if settings.warm_start else _COLD
 
 
 @dataclass
@@ -86,8 +69,7 @@ class Learner:
         """A learner before its first update. `settings` must be resolved."""
         rng = np.random.default_rng([settings.seed, 0, 1])
         evidence = gather_evidence(problem, settings, machine, rng)
-        if evidence.dropped:
-            settings = replace(settings, warm_start=False, mixture="none")
+        settings = settings.started(dropped=evidence.dropped)
         prior = learn_prior(problem, settings, machine, evidence, rng)
         policy = Policy(problem, settings.hidden, settings.seed, machine.device)
         if settings.warm_start:
@@ -95,8 +77,8 @@ class Learner:
             policy.load(prior.clone.arrays())
         else:
             policy.normaliser.observe(evidence.features)
-        usual = _usual(settings)
-        policy.loosen(settings.temperature or usual.temperature, settings.std or usual.std)
+        assert settings.temperature is not None and settings.std is not None
+        policy.loosen(settings.temperature, settings.std)
         learner = cls(problem, settings, machine, prior, policy, evidence.steps)
         if evidence.demonstrations is not None and not evidence.dropped:
             learner._study(evidence.demonstrations, rng)
@@ -164,14 +146,16 @@ class Learner:
         return 0 if self.problem.task.env_reward else sum(e.success for e in self.recent) / RECENT
 
     def _rate(self, done: float) -> float:
-        settings = self.settings
-        rate = (settings.learning_rate or _usual(settings).learning_rate) * (1 - done)
+        assert self.settings.learning_rate is not None
+        rate = self.settings.learning_rate * (1 - done)
         return rate * (1 - _SETTLING * self._success)
 
     def _discount(self, guidance: float) -> float:
         gamma = self.settings.gamma
         assert gamma is not None
-        reach = max(_usual(self.settings).foresight * (self.problem.reward_horizon + 1), 10)
+        # The share of the horizon that the learner looks ahead under guidance, which pays early.
+        foresight = 0.5 if self.settings.warm_start else 0.25
+        reach = max(foresight * (self.problem.reward_horizon + 1), 10)
         return gamma - guidance * max(gamma - (1 - 1 / reach), 0)
 
     def _report(self, rollout: Rollout) -> dict[str, float]:

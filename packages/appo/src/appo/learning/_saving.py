@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from appo._errors import AppoError
+from appo._agent import stored_policy
 from appo._machine import Machine
 from appo._settings import Settings
 from appo.environment._problem import Problem
@@ -58,15 +58,9 @@ def from_checkpoint(
     checkpoint: Checkpoint, problem: Problem, settings: Settings, machine: Machine
 ) -> Learner:
     header, groups = checkpoint.header, checkpoint.groups
-    header.problem.require_layout(problem)
-    if header.episode_steps != problem.episode_steps:
-        raise AppoError(
-            f"The run was trained with a time limit of {header.episode_steps} steps, "
-            f"and the environment's is now {problem.episode_steps}."
-        )
     prior = Prior(groups["run"]["scales"], report=header.report)
     if "clone" in groups:
-        prior.offline = checkpoint.policy("clone", problem, machine.device)
+        prior.offline = stored_policy(checkpoint, "clone", problem, machine.device)
     elif settings.mixture != "none":
         prior.offline = restored(problem.task.offline, "offline", groups)
     if "lstm" in groups:
@@ -76,7 +70,7 @@ def from_checkpoint(
         own = restored(problem.task.predictor, "predictor", groups)
         is_both = "offline" in groups and own is imported(problem.task.offline, "offline")
         prior.predictor = prior.offline if is_both else own  # type: ignore[assignment]
-    policy = checkpoint.policy("policy", problem, machine.device)
+    policy = stored_policy(checkpoint, "policy", problem, machine.device)
     learner = Learner(problem, settings, machine, prior, policy, header.steps, streak=header.streak)
     learner.best = groups.get("best")
     if "probe" in groups:

@@ -31,7 +31,7 @@ Listener = Callable[[Mapping[str, float]], object]
 def begin(problem: Problem, settings: Settings, machine: Machine, folder: Path) -> "Session":
     """Take up the folder's checkpoint, or else learn the prior. This writes nothing."""
     started = time.perf_counter()
-    if not (folder / _folder.CHECKPOINT).exists():
+    if not _folder.has_checkpoint(folder):
         return Session(Learner.start(problem, settings, machine), folder, started, 0)
     checkpoint = _checkpoint.read_checkpoint(folder)
     learner = from_checkpoint(checkpoint, problem, settings, machine)
@@ -45,19 +45,24 @@ class Session:
     def __init__(self, learner: Learner, folder: Path, started: float, progress_bytes: int) -> None:
         self._learner, self._folder, self._started = learner, folder, started
         self._progress_bytes = progress_bytes
+        self._saved_at, self._saved_steps = time.perf_counter(), learner.steps
 
-    def run(self, *, quiet: bool, tensorboard: bool, callback: Listener | None) -> dict[str, Any]:
+    def run(
+        self, *, quiet: bool, tensorboard: Path | None, callback: Listener | None
+    ) -> dict[str, Any]:
         """Train to the end, and give the summary."""
         learner, folder = self._learner, self._folder
         with _deferred_signals() as received, ExitStack() as stack:
-            # A summary stands only beside a run that has reached its end.
-            (folder / _folder.SUMMARY).unlink(missing_ok=True)
-            _folder.write_settings(folder, learner.problem.task, learner.settings)
+            self._settings: dict[str, Any] | None = _folder.settings_record(
+                learner.problem.task, learner.settings
+            )
             table = _folder.ProgressTable(folder, self._progress_bytes)
-            self._save(table)
+            # A resumed run changes no file until it has something to save.
+            if not _folder.has_checkpoint(folder):
+                self._save(table)
             listeners = [stack.enter_context(_progress_bar(learner, quiet))]
             if tensorboard:
-                listeners.append(stack.enter_context(logging_to(folder, learner.steps)))
+                listeners.append(stack.enter_context(logging_to(tensorboard, learner.steps)))
             if callback is not None:
                 listeners.append(callback)
             try:
@@ -94,6 +99,9 @@ class Session:
         return round(time.perf_counter() - self._started, 2)
 
     def _save(self, table: _folder.ProgressTable) -> None:
+        if self._settings is not None:
+            _folder.write_json(self._folder / _folder.SETTINGS, self._settings)
+            self._settings = None
         table.sync()
         checkpoint = to_checkpoint(self._learner, self._seconds, table.size)
         _checkpoint.write_checkpoint(self._folder, checkpoint)

@@ -2,6 +2,10 @@
 
 import zipfile
 import zlib
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,7 @@ from appo._errors import AppoError
 from appo.environment._problem import Problem
 from appo.environment._spaces import ActionError, Part
 from appo.offline._demonstrations import Demonstrations, flat_entries
+from appo.runs._fingerprint import dataset_path
 
 FORMAT_VERSION = 1
 MOST_BYTES = 8 * 2**30
@@ -34,7 +39,7 @@ def read_demonstrations(source: str, problem: Problem) -> Demonstrations:
             return _checked(_read_npz(path), problem)
         if path.suffix.lower() == ".npz":
             raise AppoError("there is no such file")
-        return _checked(_read_minari(source, problem), problem)
+        return _read_minari(source, problem)
     except AppoError as error:
         raise AppoError(f"In the demonstrations {source}: {str(error).rstrip('.')}.") from None
 
@@ -71,17 +76,24 @@ def _read_npz(path: Path) -> dict[str, Array]:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise AppoError(f"it unpacks to more than the limit of {MOST_BYTES // 2**30} GiB")
         with np.load(path, allow_pickle=False) as file:
-            arrays = {_standard(name): np.asarray(file[name]) for name in file}
+            arrays = {_standard(name): _member(file, name) for name in file}
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, ValueError) as error:
         if isinstance(error, AppoError):
             raise
-        cause = (
-            "it holds pickled objects" if "pickle" in str(error) else "it is damaged or cut short"
-        )
-        raise AppoError(f"this is not an NPZ file of plain arrays: {cause} ({error})") from None
+        raise AppoError(f"this is no NPZ file, or it is damaged or cut short ({error})") from None
     if (version := arrays.pop("version", np.array(FORMAT_VERSION)).tolist()) != FORMAT_VERSION:
         raise AppoError(f"its format is version {version}, and this appo reads {FORMAT_VERSION}")
     return arrays
+
+
+def _member(file: Any, name: str) -> Array:
+    """An array of objects is never unpickled. An empty one stands for it, in case it is needed."""
+    try:
+        return np.asarray(file[name])
+    except ValueError as error:
+        if "pickle" not in str(error):
+            raise
+        return np.empty(0, object)
 
 
 def _standard(name: str) -> str:
@@ -89,25 +101,34 @@ def _standard(name: str) -> str:
     return _SYNONYMS.get(first.lower(), first.lower()) + dot + rest
 
 
-def _read_minari(source: str, problem: Problem) -> dict[str, Array]:
+def _read_minari(source: str, problem: Problem) -> Demonstrations:
     try:
-        import minari
+        from minari import MinariDataset
+        from minari.dataset.minari_storage import MinariStorage, is_image_space
     except ImportError:
         raise AppoError(
             "this is not a file, and Minari datasets need `pip install 'minari[hdf5]'`"
         ) from None
-    columns: dict[str, list[Array]] = {}
     try:
-        data = Path(source) / "data"
-        dataset = minari.MinariDataset(data) if data.is_dir() else minari.load_dataset(source)
-        for index, episode in enumerate(dataset.iterate_episodes()):
-            for name, values in _minari_episode(index, episode, problem).items():
-                columns.setdefault(name, []).append(values)
-        return {name: np.concatenate(values) for name, values in columns.items()}
+        metadata = MinariStorage.read_raw_metadata(data := dataset_path(source) / "data")
+        # Minari would find a missing space by running the code that the dataset names.
+        for key in ("observation_space", "action_space"):
+            if not isinstance(metadata.get(key), str):
+                raise AppoError(f"its metadata.json has no {key}. Add the environment's")
+        dataset = MinariDataset(data)
+        episodes = [_minari_episode(*pair, problem) for pair in enumerate(dataset)]
     except AppoError:
         raise
-    except (OSError, ValueError, KeyError, ImportError) as error:
-        raise AppoError(f"this is neither a file nor a whole Minari dataset: {error}") from None
+    except Exception as error:  # Minari meets a damaged file with whatever its reader raises.
+        raise AppoError(f"this is neither a file nor a whole Minari dataset: {error!r}") from None
+    arrays = {}
+    for name in episodes[0] if episodes else ():
+        # An array that some episodes lack, or whose width varies, is missed only if it is read.
+        with suppress(KeyError, TypeError, ValueError):
+            arrays[name] = np.concatenate([episode[name] for episode in episodes])
+    shown, image = _checked(arrays, problem), problem.observations.image
+    coded = image and is_image_space(reduce(getitem, image.path, dataset.observation_space))
+    return replace(shown, lossy=bool(coded and metadata.get("jpeg_encoding", True)))
 
 
 def _minari_episode(index: int, episode: Any, problem: Problem) -> dict[str, Array]:
@@ -194,10 +215,14 @@ class _Table:
 
     def column(self, name: str, shape: tuple[int, ...] | None = None) -> Array:
         if name not in self._arrays:
-            raise AppoError(f"there is no array {name!r}. It has {', '.join(self._arrays)}")
+            raise AppoError(
+                f"there is no array {name!r} of one shape throughout. "
+                f"It has {', '.join(self._arrays)}"
+            )
         values = np.atleast_1d(self._arrays[name])
         if values.dtype.kind not in "biuf":
-            raise AppoError(f"{name} holds {values.dtype}, and must hold numbers")
+            kind = "pickled objects" if values.dtype == object else values.dtype
+            raise AppoError(f"{name} holds {kind}, and must hold numbers")
         if len(values) != self.steps:
             where = self.place(min(len(values), self.steps - 1))
             raise AppoError(

@@ -35,6 +35,8 @@ class Demonstrations:
     """The last step of each episode."""
     infos: dict[str, Array]
     """The entry `b` of a nested entry `a` is named `a.b`."""
+    lossy: bool = False
+    """Whether the images were stored as JPEG, and so are not quite what the environment gave."""
 
     def __len__(self) -> int:
         return len(self.ends)

@@ -45,6 +45,8 @@ def learn_prior(
         return prior
     lived = replay(problem, evidence.demonstrations)
     prior.report["offline_dropped"] = int(evidence.dropped)
+    if evidence.demonstrations.lossy:
+        prior.report["offline_lossy"] = 1
     if lived.finished:
         prior.report["offline_success_rate"] = outcomes(lived.finished)["success_rate"]
     if settings.needs_clone:

@@ -40,7 +40,7 @@ def evaluate(
     own = agent.problem.task
     if task is None and names_code(own):
         own = trusted_task(own, None)
-    problem, rng = Problem.of(own), np.random.default_rng(seed)
+    problem, rng = Problem.of(own, like=agent.problem), np.random.default_rng(seed)
     actor = agent.actor(problem, None if greedy else rng)
     with placed(problem, machine or Machine(device="cpu")) as chosen:
         with Arena.open(problem, evaluation_envs(problem, episodes), rng, chosen) as arena:

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from appo._arrays import Mask
+from appo._arrays import Ints, Mask
 from appo.play._arena import Actor, Arena
 from appo.play._evaluation import outcomes
 from appo.reward._monitor import TaskMonitor
@@ -34,7 +34,7 @@ class Evaluation:
 
     def __str__(self) -> str:
         if not self.episodes:
-            return "No episode has ended."
+            return "Too few episodes have ended to give a success rate."
         low, high = self.interval
         lines = [
             f"Success rate {self.success_rate:.1%} (95% interval {low:.1%} to {high:.1%}) "
@@ -57,9 +57,10 @@ class Survey:
         self._arena, self._problem = arena, arena.referee.problem
         self._monitor = TaskMonitor(self._problem, arena.count)
         self._monitor.reset(np.ones(arena.count, bool))
-        self._missed = np.zeros(len(self._monitor.progress.stage_names) + 1, int)
-        self._cut_short = 0
-        self._episodes: list[Episode] = []
+        self._missed = np.zeros((arena.count, len(self._monitor.progress.stage_names) + 2), int)
+        """The failures of each episode under way: by stage, and then those cut short."""
+        self._episodes: list[tuple[Episode, Ints]] = []
+        self._unfinished = np.zeros(arena.count, bool)
 
     def play(self, actor: Actor, episodes: int) -> Iterator[tuple[Ruling, Mask]]:
         """As `Arena.watch`. The caller may stop early."""
@@ -71,20 +72,31 @@ class Survey:
             lost = judgement.closed & ~judgement.won
             if self._problem.task.mode == "once":
                 lost |= ended & monitor.open
-            np.add.at(self._missed, monitor.progress.stage[lost & counts], 1)
-            self._cut_short += int(np.sum(lost & counts & (step.terminated | monitor.open)))
+            self._missed[lost, monitor.progress.stage[lost]] += 1
+            self._missed[:, -1] += lost & (step.terminated | monitor.open)
             if self._problem.task.mode != "once":
                 monitor.restart(judgement.closed)
             monitor.reset(ended)
-            self._episodes += ruling.episodes
+            self._episodes += [(e, self._missed[e.env].copy()) for e in ruling.episodes]
+            self._missed[ended], self._unfinished = 0, counts
             yield ruling, counts
+        self._unfinished = np.zeros_like(self._unfinished)
 
     def evaluation(self) -> Evaluation:
-        """Of the episodes that have ended so far."""
-        figures, count = outcomes(self._episodes), len(self._episodes)
+        """Of as many episodes as every environment has ended, so that short ones don't prevail."""
+        envs = np.array([episode.env for episode, _ in self._episodes], int)
+        ended = np.bincount(envs, minlength=self._arena.count)
+        left = np.full_like(ended, min(ended[self._unfinished], default=len(envs)))
+        episodes, failures = [], np.zeros_like(self._missed[0])
+        for episode, missed_in_it in self._episodes:
+            left[episode.env] -= 1
+            if left[episode.env] >= 0:
+                episodes.append(episode)
+                failures += missed_in_it
+        figures, count = outcomes(episodes), len(episodes)
         stages = self._monitor.progress.stage_names
         names = [f"stage {number}: {name}" for number, name in enumerate(stages, 1)]
-        missed = dict(zip([*names, _PAST_STAGES], self._missed.tolist(), strict=True))
+        missed = dict(zip([*names, _PAST_STAGES], failures[:-1].tolist(), strict=True))
         if not missed[_PAST_STAGES]:
             del missed[_PAST_STAGES]
         return Evaluation(
@@ -95,7 +107,7 @@ class Survey:
             env_return=figures["env_return"],
             episode_steps=figures["episode_steps"],
             missed=missed,
-            cut_short=self._cut_short,
+            cut_short=int(failures[-1]),
         )
 
 

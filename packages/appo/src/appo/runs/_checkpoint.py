@@ -1,5 +1,6 @@
 """The checkpoint: arrays and JSON in one safetensors file, so that reading it runs no code."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +17,11 @@ from appo._errors import AppoError
 from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.environment._spaces import Actions, Observations
-from appo.policy._policy import Policy
 from appo.runs._folder import CHECKPOINT
 from appo.tasks._files import task_from
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no digest."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,6 @@ class Checkpoint:
     groups: dict[str, dict[str, Array]]
     """Arrays by name, for each of the policy, the optimiser, the clone and so on."""
 
-    def policy(self, group: str, problem: Problem, device: str = "cpu") -> Policy:
-        """The policy or the clone, with no offline part."""
-        policy = Policy(problem, self.header.settings.hidden, 0, device)
-        try:
-            policy.load(self.groups[group])
-        except (KeyError, RuntimeError, ValueError) as error:
-            raise AppoError(f"The checkpoint's {group} does not fit its task: {error}") from None
-        return policy
-
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     arrays = {
@@ -70,27 +62,45 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     }
     # The standard library's JSON keeps infinities and NaN.
     header = json.dumps(msgspec.to_builtins(checkpoint.header))
+    metadata = {"version": str(FORMAT_VERSION), "header": header, "sha256": _digest(header, arrays)}
     with replacing(folder / CHECKPOINT) as file:
-        file.write(save(arrays, {"version": str(FORMAT_VERSION), "header": header}))
+        file.write(save(arrays, metadata))
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
     if not (path := folder / CHECKPOINT).is_file():
         raise AppoError(f"{folder} is not a run's folder: it has no {CHECKPOINT}.")
-    groups: dict[str, dict[str, Array]] = {}
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if (version := metadata["version"]) != str(FORMAT_VERSION):
+            if (version := metadata["version"]) not in ("1", str(FORMAT_VERSION)):
                 raise AppoError(
                     f"{path} is of format version {version}, and this appo reads "
-                    f"version {FORMAT_VERSION}. Upgrade appo."
+                    f"up to version {FORMAT_VERSION}. Upgrade appo."
                 )
-            for key in file.keys():  # noqa: SIM118 (it is not a mapping)
-                group, _, name = key.partition("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key)
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if not _is_whole(metadata, arrays):
+            raise ValueError("it no longer holds what was written")
+        groups: dict[str, dict[str, Array]] = {}
+        for key, array in arrays.items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = array
         return Checkpoint(msgspec.convert(json.loads(metadata["header"]), Header), groups)
     except AppoError:
         raise
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise AppoError(f"{path} is damaged, or is not a checkpoint of appo: {error}.") from None
+
+
+def _digest(header: str, arrays: dict[str, Array]) -> str:
+    total = hashlib.sha256(header.encode())
+    for name, array in sorted(arrays.items()):
+        total.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return total.hexdigest()
+
+
+def _is_whole(metadata: dict[str, str], arrays: dict[str, Array]) -> bool:
+    if metadata["version"] == "1":
+        # No training leaves a hidden unit with every weight at zero, but a lost block does.
+        return all(a.any(axis=-1).all() for name, a in arrays.items() if name.endswith("/w2"))
+    return metadata["sha256"] == _digest(metadata["header"], arrays)

@@ -13,7 +13,7 @@ _CHECKPOINTS = "*.safetensors"
 def fingerprints(task: Task) -> dict[str, str]:
     """A digest for each of the task's keys that names data on disk."""
     found = {}
-    if task.demonstrations is not None and (path := _dataset(task.demonstrations)).exists():
+    if task.demonstrations is not None and (path := dataset_path(task.demonstrations)).exists():
         files = [path] if path.is_file() else [p for p in path.rglob("*") if p.is_file()]
         found["demonstrations"] = _digest(files)
     if isinstance(task.offline, str | Path) and Path(task.offline).is_dir():
@@ -21,8 +21,9 @@ def fingerprints(task: Task) -> dict[str, str]:
     return found
 
 
-def _dataset(source: str) -> Path:
-    if Path(source).exists() or Path(source).suffix or not find_spec("minari"):
+def dataset_path(source: str) -> Path:
+    """Where demonstrations lie that are given by a path, or by a Minari id."""
+    if Path(source).exists() or Path(source).suffix.lower() == ".npz" or not find_spec("minari"):
         return Path(source)
     from minari.storage import get_dataset_path
 

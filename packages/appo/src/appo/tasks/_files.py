@@ -1,13 +1,16 @@
 """Finding and reading task files."""
 
+import filecmp
 import re
 import sys
 import tomllib
 import warnings
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, replace
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -90,11 +93,23 @@ def task_from(table: Mapping[str, Any]) -> Task:
 
 def _beside(task: Task, folder: Path) -> Task:
     """Let the file's paths and modules be found next to it, wherever the command runs."""
-    if any(":" in (getattr(task, key) or "") for key in _CODE_KEYS) and str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    for name in (getattr(task, key) or "" for key in _CODE_KEYS):
+        if ":" in name:
+            _offer(re.split("[.:]", name)[0], folder)
     paths: dict[str, Any] = {
         key: str((folder / value).resolve())
         for key in ("offline", "demonstrations")
         if (value := getattr(task, key)) and (folder / value).exists()
     }
     return replace(task, **paths)
+
+
+def _offer(module: str, folder: Path) -> None:
+    """Let a module be imported from a folder, and refuse if a namesake would take its place."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    own = PathFinder.find_spec(module, [str(folder)]) if module else None
+    if own and own.origin and (found := find_spec(module)):
+        other = Path(found.origin or module)
+        if other.is_file() and not filecmp.cmp(other, own.origin, shallow=False):
+            raise AppoError(f"The task's module {own.origin} is hidden by {other}. Rename one.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
 from appo._arrays import Array, Floats
@@ -61,6 +62,18 @@ class Scoring:
         if not self.problem.observations.shown:
             return state.features
         return {"features": state.features, "image": state.image}
+
+
+def require_own_units(task: Task, env: Any, spec: EnvSpec | None) -> None:
+    """Refuse observations that a running normaliser, in `env` or in its `spec`, has rescaled."""
+    inside = [wrapper.name for wrapper in spec.additional_wrappers] if spec else []
+    while env is not env.unwrapped:
+        inside, env = [*inside, type(env).__name__], env.env
+    if task.observation and "NormalizeObservation" in inside:
+        raise AppoError(
+            "The task's names stand for the environment's own numbers, which NormalizeObservation "
+            "changes. Put that wrapper outside the task's."
+        )
 
 
 def _shaping(

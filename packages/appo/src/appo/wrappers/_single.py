@@ -14,7 +14,7 @@ from appo.environment._infos import batch_infos
 from appo.environment._problem import State
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
-from appo.wrappers._scoring import Scoring
+from appo.wrappers._scoring import Scoring, require_own_units
 
 
 class TaskWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -45,7 +45,8 @@ class TaskWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         )
         gym.Wrapper.__init__(self, env)
         layout = (env.observation_space, env.action_space, episode_limit(env))
-        self._scoring = Scoring(load_task(task), layout, 1, gamma, steps, scales)
+        require_own_units(task := load_task(task), env, None)
+        self._scoring = Scoring(task, layout, 1, gamma, steps, scales)
         self._batch = self._scoring.problem.observations.batch
         self._playing = False
         self.observation_space = self._scoring.space

@@ -13,7 +13,7 @@ from appo._errors import AppoError
 from appo.environment._backends import Step
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
-from appo.wrappers._scoring import Scoring
+from appo.wrappers._scoring import Scoring, require_own_units
 
 
 class VectorTaskWrapper(VectorWrapper):
@@ -41,13 +41,19 @@ class VectorTaskWrapper(VectorWrapper):
             )
         if (inner_mode := env.unwrapped.autoreset_mode) == AutoresetMode.SAME_STEP:
             raise AppoError("Give autoreset_mode=SAME_STEP to the wrapper, and not to its env.")
+        if inner_mode != AutoresetMode.DISABLED and not getattr(env.unwrapped, "shared_memory", 1):
+            raise AppoError(
+                "Without shared memory, an AsyncVectorEnv resets an environment again after it was "
+                "reset. Give it autoreset_mode=DISABLED, and give the wrapper the mode you want."
+            )
         super().__init__(env)
         self._mode = AutoresetMode(autoreset_mode or inner_mode)
         self.metadata = env.metadata | {"autoreset_mode": self._mode}
         spec = env.unwrapped.get_attr("spec")[0]
         limit = spec.max_episode_steps if spec else None
         layout = (env.single_observation_space, env.single_action_space, limit)
-        self._scoring = Scoring(load_task(task), layout, env.num_envs, gamma, steps, scales)
+        require_own_units(task := load_task(task), env, spec)
+        self._scoring = Scoring(task, layout, env.num_envs, gamma, steps, scales)
         self._ended = np.zeros(env.num_envs, bool)
         self.single_observation_space = self._scoring.space
         self.observation_space = batch_space(self._scoring.space, env.num_envs)
