@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import appo
 from soccer_predictor import Frames, find_events, pass_labels
-from soccer_predictor.game._events import Spotter
+from soccer_predictor.game._events import EventFinder
 
 
 def shown(events):
@@ -57,7 +57,7 @@ def test_receptions_agree_with_a_regular_expression(frames, script):
 
 
 def test_no_pass_crosses_a_reset_or_goes_between_games(frames):
-    games, spotter = [frames("a.b"), frames("a.b"), frames("b.b")], Spotter(3)
+    games, spotter = [frames("a.b"), frames("a.b"), frames("b.b")], EventFinder(3)
     for t in range(3):
         events = spotter.update(Frames.join([game[t : t + 1] for game in games]))
         spotter.reset(np.array([False, t == 1, False]))

@@ -3,6 +3,7 @@ from .engine._environment import PassingGames as PassingGames
 from .engine._environment import make_env as make_env
 from .engine._expert import expert as expert
 from .engine._recording import record as record
+from .game._display import draw_game as draw_game
 from .game._events import Events as Events
 from .game._events import find_events as find_events
 from .game._files import read_games as read_games
@@ -11,7 +12,6 @@ from .game._frames import Frames as Frames
 from .game._frames import Game as Game
 from .game._images import Trail as Trail
 from .game._images import draw as draw
-from .game._pictures import draw_game as draw_game
 from .predictor._model import Forecast as Forecast
 from .predictor._model import Model as Model
 from .predictor._model import load_model as load_model

@@ -56,7 +56,7 @@ def record(
         folder: Where the games go, one file for each.
         steps: How many steps the folder should hold.
         limit: The most steps in a game, by default the scenario's.
-        seed: The seed of the engine and of the expert's slips.
+        seed: The seed of the engine and of the expert's random actions.
     """
     _summarise(soccer.record(scenario, folder, steps, seed=seed, limit=limit), folder)
 
@@ -98,7 +98,7 @@ def draw(
         out: A new .gif, or a new .png of one moment.
         start: Seconds from the game's or the period's first frame.
         seconds: The length of a GIF.
-        fade: Epsilon of eq. 33. At 0 there is no trail.
+        fade: The share of its brightness that a pixel keeps each frame. At 0 there is no trail.
         period: Of a real match, by default its first.
         away: Draw the away team of a real match in red, attacking to the right.
         provider: Whose format the files are in.

@@ -24,10 +24,10 @@ _SYSTEM_LIBRARIES = {
 }
 
 
-def full_length(scenario: str) -> int:
+def game_length(scenario: str, limit: int | None = None) -> int:
     if scenario not in SCENARIOS:
         raise SoccerError(f"Unknown scenario {scenario!r}. Choose {' or '.join(SCENARIOS)}.")
-    return SCENARIOS[scenario][1]
+    return min(SCENARIOS[scenario][1], limit or SCENARIOS[scenario][1])
 
 
 def _import_envpool() -> Any:
@@ -54,7 +54,7 @@ class Engine:
         self, scenario: str, count: int, seed: int, threads: int = 1, limit: int | None = None
     ) -> None:
         envpool = _import_envpool()
-        self._limit = min(full_length(scenario), limit or full_length(scenario))
+        self._limit = game_length(scenario, limit)
         with warnings.catch_warnings():
             # It warns about its own spaces, which nothing here reads.
             warnings.simplefilter("ignore")

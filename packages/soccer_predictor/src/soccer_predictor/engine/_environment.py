@@ -7,15 +7,15 @@ import numpy as np
 
 from appo import Step
 from soccer_predictor._arrays import Array, Ints, Mask
-from soccer_predictor.engine._engine import Engine, full_length
+from soccer_predictor.engine._engine import Engine, game_length
 from soccer_predictor.game._coordinates import LAG, SIZE, coordinates
-from soccer_predictor.game._events import Spotter
+from soccer_predictor.game._display import picture
+from soccer_predictor.game._events import EventFinder
 from soccer_predictor.game._frames import ACTIONS, RATE, US, Frames
 from soccer_predictor.game._images import SHAPE, Trail
 from soccer_predictor.game._lanes import LANE_SIZE, lane_rows
-from soccer_predictor.game._pictures import picture
 
-_CROWDED = "11v11"
+_WITH_LANES = "11v11"
 """Here the three nearest players say too little, so the state has the lanes as well."""
 
 
@@ -26,15 +26,15 @@ class PassingGames:
         self, scenario: str, count: int, seed: int, threads: int = 1, limit: int | None = None
     ) -> None:
         self._engine = Engine(scenario, count, seed, threads, limit)
-        self._crowded = scenario == _CROWDED
-        self._spotter, self._trail = Spotter(count), Trail(count)
+        self._has_lanes = scenario == _WITH_LANES
+        self._events, self._trail = EventFinder(count), Trail(count)
         self._balls = np.zeros((LAG + 1, count, 2), np.float32)
         self._images = np.zeros((count, *SHAPE), np.uint8)
 
     def reset(self, mask: Mask) -> dict[str, Array]:
         """Start new games where `mask` is set, and give the observations of all n."""
         self.frames: Frames = self._engine.reset(mask)
-        self._spotter.reset(mask)
+        self._events.reset(mask)
         self._trail.reset(mask)
         self._balls[:, mask] = self.frames.ball[mask]
         self._images = self._images.copy()
@@ -43,7 +43,7 @@ class PassingGames:
 
     def step(self, actions: Ints) -> Step:
         self.frames, terminated, truncated = self._engine.step(actions)
-        events = self._spotter.update(self.frames)
+        events = self._events.update(self.frames)
         self._images = self._trail.update(self.frames)
         self._balls = np.concatenate([self._balls[1:], self.frames.ball[None]])
         # The academy ends as the ball goes out, before they can be seen to have it.
@@ -62,8 +62,8 @@ class PassingGames:
         self._engine.close()
 
     def _observation(self) -> dict[str, Array]:
-        state = coordinates(self.frames, self._balls[0], self._spotter.holder)
-        if self._crowded:
+        state = coordinates(self.frames, self._balls[0], self._events.holder)
+        if self._has_lanes:
             state = np.hstack([state, lane_rows(self.frames)])
         return {"image": self._images, "state": state}
 
@@ -75,7 +75,7 @@ class _OneGame(gym.Env[dict[str, Array], Any]):
     }
 
     def __init__(self, scenario: str, render_mode: str | None) -> None:
-        size = SIZE + LANE_SIZE * (scenario == _CROWDED)
+        size = SIZE + LANE_SIZE * (scenario == _WITH_LANES)
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self.observation_space = gym.spaces.Dict(  # type: ignore[assignment]
             image=gym.spaces.Box(0, 255, SHAPE, np.uint8),
@@ -119,4 +119,4 @@ class _OneGame(gym.Env[dict[str, Array], Any]):
 
 def make_env(scenario: str = "academy", render_mode: str | None = None) -> gym.Env[Any, Any]:
     """One game as a Gymnasium environment. It observes an `image` and a `state`."""
-    return gym.wrappers.TimeLimit(_OneGame(scenario, render_mode), full_length(scenario))
+    return gym.wrappers.TimeLimit(_OneGame(scenario, render_mode), game_length(scenario))

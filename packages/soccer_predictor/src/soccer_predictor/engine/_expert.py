@@ -3,7 +3,7 @@
 import numpy as np
 
 from soccer_predictor._arrays import Floats, Ints
-from soccer_predictor.engine._engine import full_length
+from soccer_predictor.engine._engine import game_length
 from soccer_predictor.game._coordinates import UNITS, nearest
 from soccer_predictor.game._frames import IDLE, NOBODY, SHORT_PASS, STOP, THEM, US, Frames
 from soccer_predictor.game._lanes import lanes, room
@@ -12,8 +12,8 @@ _REACH = 8.0
 """Metres from the ball at which a pass is lined up, so that it leaves at the first touch."""
 _CANDIDATES, _TOO_CLOSE = 4, 3.0
 _AMPLE_ROOM, _METRES_FOR_ROOM = 1.5, 30.0
-_AT_HAND = 3.0
-_TAPS = 0.4
+_AT_FEET = 3.0
+_PRESS_CHANCE = 0.4
 """The chance of pressing the button. Held down, it makes a long pass to somebody else."""
 
 
@@ -21,7 +21,7 @@ def expert(
     frames: Frames, scenario: str = "academy", rng: np.random.Generator | None = None
 ) -> Ints:
     """An action for each frame. The script for 11v11 draws from `rng` when to press the button."""
-    full_length(scenario)  # refuses an unknown scenario
+    game_length(scenario)  # refuses an unknown scenario
     ball = frames.ball - frames.active
     rival = np.linalg.norm(nearest(frames.players[:, THEM], frames.ball, 1)[:, 0], axis=1)
     if scenario == "academy":
@@ -48,9 +48,9 @@ def _keep_away(frames: Frames, ball: Floats, rival: Floats, rng: np.random.Gener
     distance = np.linalg.norm(ball, axis=1)
     ours = (frames.team == US) | ((frames.team == NOBODY) & (distance <= rival - 1))
     aim = _safest_direction(frames)
-    press = (distance <= _AT_HAND) & (rng.random(len(frames)) < _TAPS)
+    press = (distance <= _AT_FEET) & (rng.random(len(frames)) < _PRESS_CHANCE)
     cases = [ours & (frames.heading != aim), ours & press, ours]
-    contested = (frames.team == THEM) | (rival < _AT_HAND)
+    contested = (frames.team == THEM) | (rival < _AT_FEET)
     return np.select([*cases, contested], [aim, SHORT_PASS, IDLE, _towards(-ball)], STOP)
 
 
@@ -59,7 +59,7 @@ def _safest_direction(frames: Frames) -> Ints:
     # Close to our goal line, there is less to gain by going further back.
     upfield = np.clip((frames.active[:, :1] + 55) / 10, 0, 1)
     safety = lane.room + 0.1 * lane.space - 0.5 * upfield * lane.forward
-    accuracy = 2 * lane.lead - 0.3 * lane.angle - 0.04 * lane.length - 0.5 * (lane.length < 4)
+    accuracy = 2 * lane.preference - 0.3 * lane.angle - 0.04 * lane.length - (lane.length < 4) / 2
     # A direction that keeps changing is never held long enough to pass in.
     held = frames.heading[:, None] == np.arange(1, len(UNITS))
     return np.asarray(1 + np.nan_to_num(safety + accuracy + 0.15 * held, nan=-np.inf).argmax(1))

@@ -12,16 +12,16 @@ from tqdm import tqdm
 from soccer_predictor._arrays import Ints
 from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import locked
-from soccer_predictor.engine._engine import Engine, full_length
+from soccer_predictor.engine._engine import Engine, game_length
 from soccer_predictor.engine._expert import expert
-from soccer_predictor.game._files import game_file, game_files, next_number, read_games, write_game
+from soccer_predictor.game._files import game_file, games_in, next_number, write_game
 from soccer_predictor.game._frames import ACTIONS, Frames, Game
 
-SLIPS = {"academy": (0.0, 0.1, 0.3, 0.6), "11v11": (0.0, 0.0, 0.02, 0.1)}
+RANDOM_SHARES = {"academy": (0.0, 0.1, 0.3, 0.6), "11v11": (0.0, 0.0, 0.02, 0.1)}
 """The share of a game's actions that are random, one for each game in turn.
 
 The clone then sees how to recover, and the predictor sees play as poor as a learner's. In 11v11
-more slips would keep the ball from reaching the defenders.
+more random actions would keep the ball from reaching the defenders.
 """
 _GAMES_AT_ONCE = 8
 
@@ -40,11 +40,11 @@ def record(
 
     Each game is stored as it ends, so the same call goes on after an interruption.
     """
-    folder, length = Path(folder), min(full_length(scenario), limit or full_length(scenario))
+    folder, length = Path(folder), game_length(scenario, limit)
     if min(steps, length, threads) < 1 or seed < 0:
         raise SoccerError("steps, limit and threads must be positive, and the seed zero or more.")
     with locked(folder):
-        games = read_games(folder) if game_files(folder) else []
+        games = games_in(folder)
         if any(not game.source.startswith(f"{scenario} ") for game in games):
             raise SoccerError(f"{folder} holds games other than {scenario}. Choose another folder.")
         if (done := sum(map(len, games))) >= steps:
@@ -71,13 +71,13 @@ def _play(
     bar: "tqdm[Any]",
 ) -> Iterator[tuple[Frames, Ints]]:
     """Every game that begins within `steps` is finished, so that short ones don't prevail."""
-    turns = cycle(SLIPS[scenario])
-    slips = np.array([next(turns) for _ in range(count)])
+    turns = cycle(RANDOM_SHARES[scenario])
+    shares = np.array([next(turns) for _ in range(count)])
     playing: dict[int, list[Frames]] = {env: [] for env in range(count)}
     frames = engine.reset(np.ones(count, bool))
     while playing:
         random = rng.integers(ACTIONS, size=count)
-        actions = np.where(rng.random(count) < slips, random, expert(frames, scenario, rng))
+        actions = np.where(rng.random(count) < shares, random, expert(frames, scenario, rng))
         after, terminated, truncated = engine.step(actions)
         bar.update(min(len(playing), max(steps, 0)))
         steps -= len(playing)
@@ -88,5 +88,5 @@ def _play(
                 game = Frames.join([*playing.pop(env), after[env : env + 1]])
                 yield game, expert(game, scenario, rng)
                 if steps > 0:
-                    playing[env], slips[env] = [], next(turns)
+                    playing[env], shares[env] = [], next(turns)
         frames = engine.reset(ended) if ended.any() else after

@@ -38,7 +38,7 @@ class Events(NamedTuple):
         return passing
 
 
-class Spotter:
+class EventFinder:
     """Finds the events of n games as they are played."""
 
     def __init__(self, count: int) -> None:
@@ -57,17 +57,17 @@ class Spotter:
         kinds = (np.int64, bool, bool, bool, bool, np.int64)
         events = Events(*(np.zeros(len(frames), kind) for kind in kinds))
         columns = (frames.team, frames.owner, frames.in_play, *frames.score.T)
-        _spot(self._memory, np.array(columns, np.int64), *events)
+        _find(self._memory, np.array(columns, np.int64), *events)
         return events
 
 
 def find_events(frames: Frames) -> Events:
     """The events of one game."""
-    return Spotter(1).update(frames)
+    return EventFinder(1).update(frames)
 
 
 @twtl.kernel
-def _spot(
+def _find(
     memory: Ints,
     columns: Ints,
     flight: Ints,

@@ -13,7 +13,7 @@ from soccer_predictor.game._frames import Frames, Game
 _KIND = "recorded game"
 
 
-def game_files(folder: Path) -> list[Path]:
+def _game_files(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"game-*{SUFFIX}"))
 
 
@@ -23,7 +23,7 @@ def game_file(folder: Path, number: int) -> Path:
 
 def next_number(folder: Path) -> int:
     """One past the folder's highest, so that a file that was moved away is not made twice."""
-    numbers = (path.stem.removeprefix("game-") for path in game_files(folder))
+    numbers = (path.stem.removeprefix("game-") for path in _game_files(folder))
     return 1 + max((int(number) for number in numbers if number.isdecimal()), default=-1)
 
 
@@ -34,14 +34,18 @@ def write_game(path: str | Path, game: Game) -> None:
     write_arrays(Path(path), _KIND, small, {"source": game.source})
 
 
-def read_games(path: str | Path) -> list[Game]:
-    """The game in a file, or all of those in a folder."""
-    path, games = Path(path), []
-    for file in game_files(path) if path.is_dir() else [path]:
+def games_in(path: Path) -> list[Game]:
+    games = []
+    for file in _game_files(path) if path.is_dir() else [path]:
         arrays, notes = read_arrays(file, _KIND)
         actions = arrays.pop("actions")
         games.append(Game(Frames(**arrays), actions, notes.get("source", file.name)))
-    if not games:
+    return games
+
+
+def read_games(path: str | Path) -> list[Game]:
+    """The game in a file, or all of those in a folder."""
+    if not (games := games_in(Path(path))):
         raise SoccerError(f"{path} holds no games. `soccer record` and `soccer import` make them.")
     return games
 
@@ -49,7 +53,7 @@ def read_games(path: str | Path) -> list[Game]:
 def add_games(folder: Path, games: list[Game]) -> list[Game]:
     """Store those of the games that the folder lacks, and give all that it then holds."""
     with locked(folder):
-        held = read_games(folder) if game_files(folder) else []
+        held = games_in(folder)
         balls = defaultdict(list)
         for game in held:
             balls[game.source].append(game.frames.ball)

@@ -56,6 +56,11 @@ class Frames:
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
+    @property
+    def has_ball(self) -> Mask:
+        """(n,): where the ball's position is known. Only these frames are learned and scored."""
+        return np.asarray(~np.isnan(self.ball).any(axis=1))
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))

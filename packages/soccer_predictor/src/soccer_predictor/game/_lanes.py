@@ -8,9 +8,9 @@ from soccer_predictor._arrays import Floats
 from soccer_predictor.game._coordinates import UNITS, nearest
 from soccer_predictor.game._frames import PLAYERS, THEM, US, Frames
 
-_TAP = 7.0
+_AIM_AHEAD = 7.0
 """Metres ahead at which the engine aims the shortest press of the button."""
-_AMPLE_ROOM, _AMPLE_SPACE, _AMPLE_LEAD = 2.0, 15.0, 0.2
+_AMPLE_ROOM, _AMPLE_SPACE, _AMPLE_PREFERENCE = 2.0, 15.0, 0.2
 
 
 class Lanes(NamedTuple):
@@ -22,7 +22,7 @@ class Lanes(NamedTuple):
     """How far the pass points at their goal, from -1 to 1."""
     angle: Floats
     """Radians between the direction and the team-mate."""
-    lead: Floats
+    preference: Floats
     """How clearly the engine prefers him to the next."""
     room: Floats
     """Above 1, no opponent can reach the ball on its way."""
@@ -39,7 +39,7 @@ def lanes(frames: Frames) -> Lanes:
     rivals = frames.players[:, THEM] - frames.active[:, None]
     bearings = mates / np.linalg.norm(mates, axis=2, keepdims=True)
     angles = np.arccos(np.clip(bearings @ UNITS[1:].T, -1, 1))
-    misses = np.linalg.norm(mates[:, :, None] - _TAP * UNITS[1:], axis=3)
+    misses = np.linalg.norm(mates[:, :, None] - _AIM_AHEAD * UNITS[1:], axis=3)
     costs = 0.8 * (misses / 70) ** 0.8 + angles / np.pi
     order = np.argsort(costs, axis=1)
     least, second = np.take_along_axis(costs, order[:, :2], axis=1).transpose(1, 0, 2)
@@ -50,7 +50,7 @@ def lanes(frames: Frames) -> Lanes:
         length=length,
         forward=passes[..., 0] / length,
         angle=np.take_along_axis(angles, order[:, :1], axis=1)[:, 0],
-        lead=np.fmin(second - least, _AMPLE_LEAD),
+        preference=np.fmin(second - least, _AMPLE_PREFERENCE),
         room=room(passes, rivals, _AMPLE_ROOM),
         space=np.fmin.reduce(markers, axis=1, initial=_AMPLE_SPACE),
     )

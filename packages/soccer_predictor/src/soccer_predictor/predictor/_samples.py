@@ -34,7 +34,7 @@ class Split(NamedTuple):
 
 def split(games: Sequence[Game], seed: int = 0) -> Split:
     """Split by game: neighbouring frames are so alike that a split by frame would flatter."""
-    sources = sorted({game.source for game in games if usable(game.frames).any()})
+    sources = sorted({game.source for game in games if game.frames.has_ball.any()})
     if len(sources) < _LEAST_SOURCES:
         raise SoccerError(
             f"Training needs at least {_LEAST_SOURCES} games or spells of play, to hold some out, "
@@ -44,11 +44,6 @@ def split(games: Sequence[Game], seed: int = 0) -> Split:
     held = max(round(_HELD_OUT * len(sources)), 1)
     parts = map(set, (shuffled[2 * held :], shuffled[held : 2 * held], shuffled[:held]))
     return Split(*([game for game in games if game.source in part] for part in parts))
-
-
-def usable(frames: Frames) -> Mask:
-    """The frames to learn from and to score: those that show the ball."""
-    return np.asarray(~np.isnan(frames.ball).any(axis=1))
 
 
 def as_known(game: Game) -> Frames:
@@ -74,9 +69,9 @@ def pass_labels(frames: Frames) -> Mask:
 
 
 def labels(games: Sequence[Game]) -> tuple[Mask, Ints]:
-    """The concrete-time labels of the usable frames: passes (n, d + 1), and actions (n,)."""
-    passes = [pass_labels(game.frames)[usable(game.frames)] for game in games]
-    actions = [game.actions[usable(game.frames)] for game in games]
+    """The concrete-time labels of frames with a ball: passes (n, d + 1), and actions (n,)."""
+    passes = [pass_labels(game.frames)[game.frames.has_ball] for game in games]
+    actions = [game.actions[game.frames.has_ball] for game in games]
     return np.concatenate(passes), np.concatenate(actions, dtype=np.int64)
 
 

@@ -11,11 +11,11 @@ from soccer_predictor.game._events import find_events
 from soccer_predictor.game._frames import Game
 from soccer_predictor.predictor._model import Forecast, Model
 from soccer_predictor.predictor._networks import DEADLINE
-from soccer_predictor.predictor._samples import as_known, labels, usable
+from soccer_predictor.predictor._samples import as_known, labels
 
 THRESHOLD = 0.7
 """Of eq. 32."""
-FAR = 5
+EARLY = 5
 """From this many steps ahead, a forecast counts as early."""
 _BINS, _FEW_PASSES = 10, 30
 
@@ -53,8 +53,8 @@ class Scores:
     @property
     def early(self) -> tuple[float, float]:
         """The mean average precision and the mean base rate, five or more steps ahead."""
-        precision, base = (np.mean(v[FAR - 1 :]) for v in (self.average_precision, self.base_rate))
-        return float(precision), float(base)
+        precision, base = self.average_precision[EARLY - 1 :], self.base_rate[EARLY - 1 :]
+        return float(np.mean(precision)), float(np.mean(base))
 
     def __str__(self) -> str:
         lines = [
@@ -65,7 +65,7 @@ class Scores:
         lines += [f"{k:11} {b:10.3f} {p:18.3f} {e:18.3f}" for k, (b, p, e) in enumerate(rows, 1)]
         precision, base = self.early
         lines.append(
-            f"Before the kick and {FAR} or more steps ahead: average precision {precision:.3f}, "
+            f"Before the kick and {EARLY} or more steps ahead: average precision {precision:.3f}, "
             f"base rate {base:.3f}. By the unconditional chances: {self.unconditional:.3f}."
         )
         if self.passes < _FEW_PASSES:
@@ -86,7 +86,7 @@ class Scores:
 def score(model: Model, games: Sequence[Game]) -> Scores:
     """Score a model on those of the games that it was neither fitted nor calibrated on."""
     seen = set(model.seen)
-    games = [game for game in games if game.source not in seen and usable(game.frames).any()]
+    games = [game for game in games if game.source not in seen and game.frames.has_ball.any()]
     if not games:
         raise SoccerError("The model has seen all of these games, so none is left to score it on.")
     forecast, (truths, actions) = forecasts(model, games), labels(games)
@@ -104,7 +104,7 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
         base_rate=[_mean(truths[before, k]) for k in ahead],
         average_precision=precisions(forecast.before_kick),
         calibration_error=[calibration_error(chances[:, k], truths[:, k]) for k in ahead],
-        unconditional=float(np.mean(precisions(chances[:, 1:])[FAR - 1 :])),
+        unconditional=float(np.mean(precisions(chances[:, 1:])[EARLY - 1 :])),
         confident_chance=_mean(chances[:, 1:][confident]),
         confident_frequency=_mean(truths[:, 1:][confident]),
         action_accuracy=_mean((logits.argmax(axis=1) == actions)[known]),
@@ -113,8 +113,8 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
 
 
 def forecasts(model: Model, games: Sequence[Game]) -> Forecast:
-    """At the usable frames of all the games, as `labels` orders them."""
-    parts = [[part[usable(g.frames)] for part in model.predict(as_known(g))] for g in games]
+    """At the games' frames that show the ball, as `labels` orders them."""
+    parts = [[part[g.frames.has_ball] for part in model.predict(as_known(g))] for g in games]
     return Forecast(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -15,15 +15,7 @@ from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._frames import Game
 from soccer_predictor.predictor._model import Model
 from soccer_predictor.predictor._networks import DEADLINE, PASS_OUTPUTS
-from soccer_predictor.predictor._samples import (
-    View,
-    as_known,
-    inputs,
-    labels,
-    mirrored,
-    split,
-    usable,
-)
+from soccer_predictor.predictor._samples import View, as_known, inputs, labels, mirrored, split
 from soccer_predictor.predictor._scores import forecasts
 
 EPOCHS = 6
@@ -100,7 +92,7 @@ def _minibatches(games: list[Game], view: View, rng: np.random.Generator) -> Ite
     chunks = min(-(-sum(map(len, games)) // _CHUNK), len(games))
     for numbers in np.array_split(rng.permutation(len(games)), chunks):
         chunk = [mirrored(games[n]) if rng.random() < 0.5 else games[n] for n in numbers]
-        seen = np.concatenate([inputs(as_known(g), view)[usable(g.frames)] for g in chunk])
+        seen = np.concatenate([inputs(as_known(g), view)[g.frames.has_ball] for g in chunk])
         columns, order = (seen, *_targets(chunk)), rng.permutation(len(seen))
         for picks in np.array_split(order, -(-len(order) // _MINIBATCH)):
             yield [torch.from_numpy(column[picks]) for column in columns]

@@ -27,7 +27,7 @@ _LONGEST_GAP = 0.5
 """Seconds. Whatever is missing for longer is not interpolated."""
 _SHORTEST_SPELL = 2 * RATE
 _CORNER = np.array([LENGTH, WIDTH]) / 2
-_OUT = 0.5
+_SURELY_OUT = 0.5
 """Metres past the line at which a tracked ball is surely out."""
 _STANDS, _UNDERGROUND = 50.0, -1.0
 """Metres past the lines, and of height, beyond which a position only stands for "not tracked"."""
@@ -128,7 +128,7 @@ def _period(tracks: Tracks, number: int) -> tuple[Frames, Ints]:
     alive = tracks.alive[rows][latest]
     x = np.column_stack([tracks.ball[rows, 0], tracks.players[rows, :, 0]])
     movers = (np.diff(x, axis=0, append=x[-1:]) > 0).sum(axis=1, dtype=np.uint8)[latest]
-    in_play = alive & (np.abs(ball) <= _CORNER + _OUT).all(axis=1)
+    in_play = alive & (np.abs(ball) <= _CORNER + _SURELY_OUT).all(axis=1)
     owner = np.where(in_play, owners(ball, height, players), NOBODY)
     team = np.where(owner == NOBODY, NOBODY, tracks.away[owner].astype(int))
     teams = np.stack([_on_pitch(players[:, tracks.away == side]) for side in (False, True)], axis=1)

@@ -15,7 +15,7 @@ from soccer_predictor.game._images import COLUMNS, FADE, PIXEL, ROWS, draw
 
 ZOOM = 6
 MOST_SECONDS = 120
-_MEMORY = 255
+_LONGEST_TRAIL = 255
 """Every pixel fades by at least one a frame, so nothing older than this can show."""
 _LINES = (70, 70, 70)
 # Pure blue on black is hard to see, so each channel lends a little to the others.
@@ -73,7 +73,7 @@ def draw_game(
         raise SoccerError(f"seconds must be above 0 and at most {MOST_SECONDS}, and is {seconds}.")
     first = round(start * RATE)
     stop = first + (max(round(seconds * RATE), 1) if suffix == ".gif" else 1)
-    lead = min(first, _MEMORY)
+    lead = min(first, _LONGEST_TRAIL)
     images = draw(frames[first - lead : stop], fade)[lead:]
     pictures = map(picture, images, captions(frames)[first:stop])
     content = io.BytesIO()
