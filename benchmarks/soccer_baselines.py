@@ -4,6 +4,7 @@ Each seed is another split of the games. Models that OUT already holds are not t
 It writes table.md and scores.png there.
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,11 @@ import soccer_predictor as soccer
 
 VIEWS = {"trail": "CNN, trail", "frame": "CNN, single frame", "coordinates": "Coordinates"}
 SHOWN = (1, 5, 10, 20)
+TRUST = {
+    "Confident: chance given": "confident_chance",
+    "Confident: came true": "confident_frequency",
+    "Action accuracy": "action_accuracy",
+}
 
 
 def spread(values, form=".2f"):
@@ -22,30 +28,34 @@ def spread(values, form=".2f"):
     return f"{mean} ({min(values):{form}}-{max(values):{form}})" if len(values) > 1 else mean
 
 
-def table(results):
+def markdown(header, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def tables(results):
+    """How well each model ranks the frames, and how far its chances and actions are right."""
     first = next(iter(results.values()))
-    header = ["Model", *(f"AP at {k}" for k in SHOWN), "AP, 5 to 20, over the base rate"]
-    header += ["The same, unconditional", "Calibration error", "At 0.7 or more: said, true"]
+
+    def mean(seeds, name):
+        return np.mean([getattr(scores, name) for scores in seeds], axis=0)
 
     def at_steps(seeds, name):
-        return [f"{np.mean([getattr(s, name)[k - 1] for s in seeds]):.2f}" for k in SHOWN]
+        return [f"{mean(seeds, name)[k - 1]:.2f}" for k in SHOWN]
 
-    commonest = f"{np.mean([s.commonest_action for s in first]):.2f}"
-    rows = [["Base rate", *at_steps(first, "base_rate"), "1", "1", "", "", commonest]]
+    ranks = [["Base rate", *at_steps(first, "base_rate"), "1", "1"]]
+    trust = [["Commonest action", "", "", "", f"{mean(first, 'commonest_action'):.2f}"]]
     for name, seeds in results.items():
-        said, true = np.mean([(s.confident_chance, s.confident_frequency) for s in seeds], axis=0)
-        figures = [
-            spread([s.early[0] / s.early[1] for s in seeds]),
-            spread([s.unconditional / s.early[1] for s in seeds]),
-            spread([np.mean(s.calibration_error) for s in seeds], ".3f"),
-            f"{said:.2f}, {true:.2f}",
-            f"{np.mean([s.action_accuracy for s in seeds]):.2f}",
-        ]
-        rows.append([name, *at_steps(seeds, "average_precision"), *figures])
-    header.append("Actions")
-    lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
-    sizes = [str(scores).splitlines()[0] for scores in first]
-    return "\n".join([*sizes, "", *lines, ""]).replace("nan", "-")
+        lifts = np.array([np.divide((s.early[0], s.unconditional), s.early[1]) for s in seeds])
+        ranks.append([name, *at_steps(seeds, "average_precision"), *map(spread, lifts.T)])
+        error = spread([np.mean(s.calibration_error) for s in seeds], ".3f")
+        trust.append([name, error, *(f"{mean(seeds, field):.2f}" for field in TRUST.values())])
+    ahead = [f"Precision {k / 10:g} s ahead" for k in SHOWN]
+    parts = [
+        "".join(f"{str(scores).splitlines()[0]}\n" for scores in first),
+        markdown(["Model", *ahead, "Lift", "Lift, unconditional"], ranks),
+        markdown(["Model", "Calibration error", *TRUST], trust),
+    ]
+    return "\n".join(parts).replace("nan", "-")
 
 
 def plot(results):
@@ -80,10 +90,12 @@ def main(
         for view, name in VIEWS.items():
             if not (path := out / f"{view}-{epochs}-{seed}.safetensors").exists():
                 soccer.fit(played, view, epochs=epochs, seed=seed, device=device).save(path)
-            results[name].append(soccer.score(soccer.load_model(path), played))
-    (out / "table.md").write_text(table(results))
+            if not set((model := soccer.load_model(path)).seen) <= {g.source for g in played}:
+                sys.exit(f"{path} was trained on other games. Choose another OUT.")
+            results[name].append(soccer.score(model, played))
+    (out / "table.md").write_text(tables(results))
     plot(results).savefig(out / "scores.png", dpi=90)
-    print(table(results))
+    print(tables(results))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections import Counter
+from contextlib import contextmanager
 from typing import Literal
 
 import tyro
@@ -21,18 +22,15 @@ PARTS = {
 def main(scenario: tyro.conf.Positional[Literal["academy", "11v11"]], steps: int = 8192):
     spent, marks = Counter(), []
 
-    def timed(part, function):
-        def call(*arguments):
-            started = time.process_time()
-            result = function(*arguments)
-            spent[part] += time.process_time() - started
-            return result
-
-        return call
+    @contextmanager
+    def timed(part):
+        spent[part] -= time.process_time()
+        yield
+        spent[part] += time.process_time()
 
     for part, methods in PARTS.items():
         for owner, name in methods:
-            setattr(owner, name, timed(part, getattr(owner, name)))
+            setattr(owner, name, timed(part)(getattr(owner, name)))
     with tempfile.TemporaryDirectory() as folder:
         appo.train(
             f"soccer-{scenario}",

@@ -78,7 +78,7 @@ def spread(values):
 
 
 def table(fixed, runs):
-    header = ["Policy", *COLUMNS.values(), "Reaches PPO's final level", "Stays there from"]
+    header = ["Policy", *COLUMNS.values(), "Steps to match PPO", "Steps to stay above it"]
     rows = [[who, *(f"{row[c]:.1f}" for c in COLUMNS), "", ""] for who, row in fixed.items()]
     finals = [summary["passes_per_1000"] for summary, _ in runs.get("ppo", [])]
     for method, seeds in runs.items():
@@ -129,6 +129,8 @@ def main(
                 options |= PPO if method == "ppo" else {}
                 subprocess.run(command + [f"--{k}={v}" for k, v in options.items()], check=True)
             runs[method].append(read_run(folder))
+            if (used := runs[method][-1][0]["episodes"]) != episodes:
+                sys.exit(f"{folder} was evaluated on {used} episodes. Choose another --out.")
     for who in FIXED:
         if not (path := out / f"{who}-{episodes}.json").exists():
             path.write_text(json.dumps(play_fixed(scenario, who, episodes, threads)))
