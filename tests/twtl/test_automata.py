@@ -169,8 +169,8 @@ def test_refusals():
         twtl.parse(" & ".join(f"p{i}" for i in range(401))).witness()
 
 
-def test_importing_twtl_loads_none_of_the_tools():
-    code = "import sys, twtl; print(*sys.modules)"
+def test_checking_a_trace_loads_none_of_the_tools():
+    code = "import sys, twtl; twtl.parse('A').satisfied({'A': [1]}); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -56,7 +56,7 @@ def test_long_missions_take_constant_time_and_agree_with_evaluating_again(semant
     rng = np.random.default_rng(0)
     batch = {name: np.sin(rng.normal(0, 0.3, (70, 290)).cumsum(axis=1)) + 0.5 for name in "xyB"}
     monitor = phi.monitor(streams=70)
-    assert monitor._streams.made_of_tasks
+    assert monitor._streams.tracked
     for time in range(290):
         state = monitor.update(cut(batch, slice(None), time))
         if time % 7 == 0:

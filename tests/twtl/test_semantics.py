@@ -4,16 +4,7 @@ import math
 import numpy as np
 import pytest
 import reference
-from cases import (
-    as_if_large,
-    cut,
-    examples,
-    random_trace,
-    seeds,
-    shared_file,
-    small_formulas,
-    word,
-)
+from cases import as_if_large, cut, examples, random_trace, seeds, shared_file, small_formulas, word
 from hypothesis import assume, given
 from hypothesis import strategies as st
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
@@ -14,17 +13,15 @@ from numpy.typing import ArrayLike
 
 from twtl._errors import TwtlError, near_miss
 from twtl._monitor.monitor import BatchMonitor, Monitor, state_after
-from twtl._robustness.evaluator import Evaluator
 from twtl._robustness.mean import MeanRobustness
+from twtl._robustness.specification import Specification, check_semantics
 from twtl._robustness.trace import Array, Trace, precision
 from twtl._syntax.durations import check_period
-from twtl._syntax.lengths import check_windows
+from twtl._syntax.latex import latex
 from twtl._syntax.parser import Options, parse_tree
 from twtl._syntax.printer import check_name, show
 from twtl._syntax.tree import (
-    SEMANTICS,
     And,
-    Atom,
     Concat,
     Named,
     Node,
@@ -34,7 +31,6 @@ from twtl._syntax.tree import (
     Within,
     atoms,
     join,
-    unnamed,
     walk,
 )
 
@@ -44,8 +40,7 @@ if TYPE_CHECKING:
     from twtl._explain.explanation import Explanation
 
 
-@dataclass(frozen=True, repr=False)
-class Formula:
+class Formula(Specification):
     """A formula under one reading. Make one with `parse`, or from `signal`, `hold` and `within`.
 
     Formulas combine with `&`, `|`, `~` and `*` (then). They are equal if their readings are, and
@@ -58,31 +53,12 @@ class Formula:
         plain: The tree with its names written out.
     """
 
-    tree: Node = field(compare=False)
-    semantics: Semantics = "window"
-    allow_infeasible: bool = field(default=False, compare=False)
-    plain: Node = field(init=False)
-
-    def __post_init__(self) -> None:
-        check_semantics(self.semantics)
-        object.__setattr__(self, "plain", unnamed(self.tree))
-        if not self.allow_infeasible:
-            check_windows(self.tree, self.semantics)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Formula, (self.tree, self.semantics, self.allow_infeasible)
-
-    def __str__(self) -> str:
-        return show(self.plain)
-
     def __repr__(self) -> str:
         reading = "" if self.semantics == "window" else f", semantics={self.semantics!r}"
         return f"twtl.parse({str(self)!r}{reading})"
 
     def _repr_latex_(self) -> str:
-        from twtl._syntax.latex import latex
-
-        return f"${latex(self)}$"
+        return f"${latex(self.tree)}$"
 
     def __bool__(self) -> bool:
         raise TypeError(
@@ -117,36 +93,17 @@ class Formula:
         """The same text under another reading."""
         return Formula(self.tree, semantics, self.allow_infeasible)
 
-    @property
-    def horizon(self) -> int:
-        """Evaluation from sample i reads the samples i to i + horizon."""
-        return self.tree.horizon
-
-    @property
-    def signals(self) -> tuple[str, ...]:
-        """The names of the signals that the formula reads, in the order of their first use."""
-        return self._evaluator.signals
-
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        """The distinct comparisons and propositions as trees, in the order of their first use."""
-        return self._evaluator.atoms
-
     @cached_property
     def predicates(self) -> tuple[str, ...]:
         """The texts of `atoms`, which name the rows of `margins`."""
         return tuple(map(show, self.atoms))
-
-    @cached_property
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self.plain, self.semantics)
 
     def satisfied(self, trace: Trace) -> Any:
         """Whether the trace satisfies the formula from sample 0: a bool, or (batch,) of them.
 
         A trace that ends too soon does not. `bounds` tells that apart from a violation.
         """
-        return _unwrapped(self._evaluator.robustness(trace, tie=1.0) > 0)
+        return _unwrapped(self.evaluator.robustness(trace, tie=1.0) > 0)
 
     def robustness(self, trace: Trace) -> Any:
         """The robustness from sample 0: a float, or (batch,) of them.
@@ -154,24 +111,23 @@ class Formula:
         It is positive if the trace satisfies the formula, and negative if it does not. Zero
         decides nothing, and a trace that is too short for the formula to complete has -inf.
         """
-        return _unwrapped(self._evaluator.robustness(trace))
+        return _unwrapped(self.evaluator.robustness(trace))
 
     def robustness_signal(self, trace: Trace) -> Array:
         """The robustness from every start with a whole horizon after it: (..., T - horizon)."""
-        return self._evaluator.robustness(trace, every_start=True)
+        return self.evaluator.robustness(trace, every_start=True)
 
     def bounds(self, trace: Trace) -> Any:
         """What a monitor would say after the whole trace: a `MonitorState`, or a `BatchState`."""
-        return state_after(self._evaluator, trace)
+        return state_after(self.evaluator, trace)
 
     def margins(self, trace: Trace) -> Array:
         """The margin of each of `predicates`: (len(predicates), *shape of the signals)."""
-        return self._evaluator.margins(trace)
+        return self.evaluator.margins(trace)
 
     def atom_values(self, trace: Trace) -> tuple[Array, Array]:
         """`margins`, and Booleans of that shape that say where each predicate holds."""
-        margins = self._evaluator.margins(trace)
-        return margins, self._evaluator.truths(margins)
+        return self.evaluator.atom_values(trace)
 
     def mean_robustness(
         self, trace: Trace, scales: float | Mapping[str, float] | None = None
@@ -186,7 +142,7 @@ class Formula:
                 number, or a mapping from texts of `predicates` or defined names. The default is 1.
         """
         divisors = self._scales(1.0 if scales is None else scales)
-        margins, batch = self._evaluator.leading_margins(trace)
+        margins, batch = self.evaluator.leading_margins(trace)
         scaled = np.empty_like(margins.swapaxes(0, 1), order="C")
         with np.errstate(over="ignore"):
             np.divide(margins.swapaxes(0, 1), divisors[:, None], out=scaled)
@@ -254,8 +210,8 @@ class Formula:
                 its range is refused.
         """
         if streams is None:
-            return Monitor(self._evaluator, ranges or {})
-        return BatchMonitor(self._evaluator, streams, ranges or {})
+            return Monitor(self.evaluator, ranges or {})
+        return BatchMonitor(self.evaluator, streams, ranges or {})
 
     def relaxation(self, trace: Trace) -> Any:
         """How many steps late the trace is or, if negative, has to spare. It may be infinite."""
@@ -271,9 +227,9 @@ class Formula:
 
     def explain(self, trace: Trace) -> Explanation:
         """Why the trace satisfies or violates the formula, part by part."""
-        from twtl._explain.explanation import explain
+        from twtl._explain.explanation import Explanation
 
-        return explain(self, trace)
+        return Explanation(self, trace)
 
     def automaton(self, *, max_states: int = 2_000_000) -> Automaton:
         """The deterministic automaton of the words that satisfy the formula."""
@@ -325,15 +281,6 @@ def parse(
         sources[name] = source.tree if isinstance(source, Formula) else source
     tree = parse_tree(text, sources, Options(semantics, allow_infeasible, period))
     return Formula(tree, semantics, allow_infeasible)
-
-
-def check_semantics(semantics: object) -> None:
-    """Refuse a reading that does not exist."""
-    if semantics not in SEMANTICS:
-        raise TwtlError(
-            f"unknown semantics {semantics!r}.{near_miss(str(semantics), SEMANTICS)} "
-            f"The readings are {', '.join(SEMANTICS)}"
-        )
 
 
 def _depends_on_reading(formula: Formula) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._errors import TwtlError
-from twtl._syntax.tree import And, Atom, Comparison, Constant, Node, Not, Or, Proposition, join
+from twtl._syntax.tree import And, Atom, Constant, Node, Not, Or, fold_state, join
 
 MAX_ATOMS = 400
 """The distinct propositions and comparisons of symbolic guards."""
@@ -46,18 +46,17 @@ class Alphabet(ABC):
 
     def guard(self, state: Node) -> int:
         """The letters that satisfy a Boolean combination of atoms."""
-        match state:
-            case Constant(value):
-                return self.everything if value else 0
-            case Proposition() | Comparison():
-                return self.atom(state)
-            case Not(body):
-                return self.negate(self.guard(body))
-            case And(parts) | Or(parts):
-                # From the right, a diagram grows at its root and is never rebuilt.
-                guards = [self.guard(part) for part in reversed(parts)]
-                return reduce(self.both if isinstance(state, And) else self.either, guards)
-        raise AssertionError(f"not a state: {state}")
+        # From the right, a diagram grows at its root and is never rebuilt.
+        return fold_state(
+            state,
+            self._leaf,
+            lambda guards: reduce(self.both, guards[::-1]),
+            lambda guards: reduce(self.either, guards[::-1]),
+        )
+
+    def _leaf(self, atom: Atom | Constant, wanted: bool) -> int:
+        guard = self.everything * atom.value if isinstance(atom, Constant) else self.atom(atom)
+        return guard if wanted else self.negate(guard)
 
 
 class SomeLetters(Alphabet):

@@ -17,13 +17,12 @@ from twtl._automata.machines import Edges
 from twtl._automata.minimal import Minimal
 from twtl._automata.numbering import ACCEPTING, MAX_STATES, REJECTING, Numbering
 from twtl._errors import TwtlError, require
+from twtl._robustness.specification import Specification
 from twtl._syntax.printer import show
 from twtl._syntax.tree import Atom, Named, Node, Proposition, unnamed, walk
 
 if TYPE_CHECKING:
     import networkx
-
-    from twtl._formula import Formula
 
 Letter: TypeAlias = Collection[str]
 """The names of the atoms that are true at one sample."""
@@ -50,7 +49,7 @@ class Automaton:
     accepting = ACCEPTING
     rejecting = REJECTING
 
-    def __init__(self, formula: Formula, *, max_states: int = MAX_STATES) -> None:
+    def __init__(self, formula: Specification, *, max_states: int = MAX_STATES) -> None:
         self.formula = formula
         self._atoms = formula.atoms
         self._names = {atom: _name(atom) for atom in self._atoms}
@@ -233,7 +232,7 @@ def _name(atom: Atom) -> str:
     return atom.name if isinstance(atom, Proposition) else show(atom)
 
 
-def _spellings(formula: Formula) -> dict[str, int]:
+def _spellings(formula: Specification) -> dict[str, int]:
     """Each name by which a letter may mean an atom: `x > 3`, `x>3`, and `hot` if so defined."""
     indices: dict[Node, int] = {atom: index for index, atom in enumerate(formula.atoms)}
     named = [node for node in walk(formula.tree) if isinstance(node, Named) and node.is_state]

@@ -1,10 +1,23 @@
 """From a formula's tree to its machine, under each reading and with shifted deadlines."""
 
 from collections.abc import Iterable
+from typing import assert_never
 
 from twtl._automata.machines import Clock, Holding, Machine, Parallel, Search, Stages
 from twtl._syntax.lengths import stretches
-from twtl._syntax.tree import And, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
+from twtl._syntax.tree import (
+    And,
+    Concat,
+    Constant,
+    Hold,
+    Leaf,
+    Named,
+    Node,
+    Not,
+    Or,
+    Semantics,
+    Within,
+)
 
 
 def machine_of(node: Node, semantics: Semantics) -> Machine:
@@ -30,7 +43,7 @@ def loosest_machine(node: Node) -> Machine:
 
 
 def _build(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> Machine:
-    if node.is_state:
+    if node.is_state or isinstance(node, Leaf):
         return Holding(node, 1)
     match node:
         case Hold(duration, body):
@@ -51,14 +64,16 @@ def _build(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> M
                 return window
             samples = max(end + shift + 1, 0)
             return Clock(window, samples, "early" if semantics == "eager" else "closing")
-    raise AssertionError(f"a name is left in {node}")
+        case Named(_, body):
+            return _build(body, semantics, shift, gaps)
+        case _:
+            assert_never(node)
 
 
 def _from_any_start(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> Machine:
-    match node:
-        case Within(body, start, end) if (
-            semantics != "eager" and body.horizon <= end - start and not stretches(body, semantics)
-        ):
+    if isinstance(node, Within) and semantics != "eager":
+        body, start, end = node.body, node.start, node.end
+        if body.horizon <= end - start and not stretches(body, semantics):
             # A closing window that may start late closes when its body is met, or at `end` if
             # that is later. Saying so spares one attempt for each sample of its width.
             met = _after(start, _from_any_start(body, semantics, shift, gaps))

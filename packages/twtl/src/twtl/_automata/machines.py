@@ -199,7 +199,7 @@ class _Product(Machine):
         return self._states[members]
 
     def _together(self, each: Iterable[Edges], decisive: int, alphabet: Alphabet) -> Edges:
-        """Step several machines at once. If any reaches `decisive`, so does the product."""
+        """Operation several machines at once. If any reaches `decisive`, so does the product."""
         branches: dict[tuple[int, ...], int] = {(): alphabet.everything}
         decided = 0
         for edges in each:

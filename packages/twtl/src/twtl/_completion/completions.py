@@ -7,21 +7,22 @@ or broadcast to it.
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._completion.scans import NEVER, hold_ends
+from twtl._completion.scans import hold_ends
 from twtl._completion.truths import Truths
 from twtl._completion.windows import windows
 from twtl._errors import TwtlError
 from twtl._limits import MAX_WORKSPACE
-from twtl._syntax.lengths import stretches
+from twtl._syntax.lengths import NEVER, extent, stretches
 from twtl._syntax.tree import (
     And,
     Concat,
     Hold,
+    Leaf,
     Named,
     Node,
     Not,
@@ -29,6 +30,7 @@ from twtl._syntax.tree import (
     Semantics,
     Within,
     atoms,
+    subformulas,
     walk,
 )
 
@@ -108,37 +110,29 @@ class Completions:
 
     def length(self, node: Node, deadlines: Times, *, longest: bool) -> Times:
         """The horizon of `node` under `deadlines`, or its least length."""
-        match node:
-            case Within(body, start) if self._semantics == "eager" and not longest:
-                return start + self.length(body, deadlines, longest=False)
-            case Within():
-                return deadlines[..., self._index[id(node)], None]
-            case And(parts) | Or(parts) | Concat(parts):
-                each = [self.length(part, deadlines, longest=longest) for part in parts]
-                if isinstance(node, Concat):
-                    return reduce(np.add, each) + len(parts) - 1
-                return reduce(np.maximum if longest or isinstance(node, And) else np.minimum, each)
-        return np.full((1, 1, 1), node.horizon)
+
+        def deadline(window: Within) -> Times:
+            return deadlines[..., self._index[id(window)], None]
+
+        return np.asarray(extent(node, self._semantics, deadline, longest=longest))
 
     def timings(self, box: Box) -> Iterator[tuple[Times, Times]]:
         """For a box of one point: when each window starts, and when its body is first complete."""
         return self._timings(self.tree, self._origin, box)
 
     def _timings(self, node: Node, start: Bounds, box: Box) -> Iterator[tuple[Times, Times]]:
-        match node:
-            case Within(body, delay):
-                met = self._search(body, start.later(delay), box, hopeful=False).first
-                yield start.first, met
-                if self._has_windows(body):
-                    each = self._complete(body, self._every_start, box, hopeful=False).first
-                    # Of the attempts that finish first, the latest leaves the most time to spare.
-                    latest = self.samples - np.argmax((each == met)[..., ::-1], -1, keepdims=True)
-                    yield from self._timings(body, at(np.where(met < NEVER, latest, NEVER)), box)
-            case And(parts) | Or(parts) | Concat(parts):
-                for part in parts:
-                    yield from self._timings(part, start, box)
-                    if isinstance(node, Concat):
-                        start = self._complete(part, start, box, hopeful=False).later(1)
+        if isinstance(node, Within):
+            met = self._search(node.body, start.later(node.start), box, hopeful=False).first
+            yield start.first, met
+            if self._has_windows(node.body):
+                each = self._complete(node.body, self._every_start, box, hopeful=False).first
+                # Of the attempts that finish first, the latest leaves the most time to spare.
+                latest = self.samples - np.argmax((each == met)[..., ::-1], -1, keepdims=True)
+                start = at(np.where(met < NEVER, latest, NEVER))
+        for part in subformulas(node) if self._has_windows(node) else ():
+            yield from self._timings(part, start, box)
+            if isinstance(node, Concat):
+                start = self._complete(part, start, box, hopeful=False).later(1)
 
     def _complete(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
         """When `node` is complete. `hopeful` is whether unknown samples count in its favour."""
@@ -179,7 +173,10 @@ class Completions:
                 if self._semantics == "eager":
                     return done
                 return Bounds(np.minimum(np.maximum(done.first, opens), NEVER), closes, done.sure)
-        raise AssertionError(f"not an operator: {node}")
+            case Leaf() | Hold() | Not():
+                raise AssertionError(f"{node} has a table")
+            case _:
+                assert_never(node)
 
     def _search(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
         """When the first attempt at `node` is complete, of those from `start` on."""

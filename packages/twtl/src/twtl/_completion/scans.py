@@ -4,9 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._kernels.native import kernel
-
-NEVER = 2**52
-"""The time of what does not happen. Sums of a few of these do not overflow."""
+from twtl._syntax.lengths import NEVER
 
 
 @kernel

@@ -1,35 +1,41 @@
 """The windows whose deadlines can move: those outside every negation."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice, product
+from typing import assert_never
 
-from twtl._syntax.tree import And, Concat, Named, Node, Or, Within
+from twtl._syntax.tree import (
+    And,
+    Concat,
+    Hold,
+    Leaf,
+    Named,
+    Node,
+    Not,
+    Or,
+    Within,
+    rebuilt,
+    subformulas,
+)
 
 
 def windows(node: Node) -> list[Within]:
     """The windows outside negations, in the order of their opening brackets."""
-    match node:
-        case Within(body):
-            return [node, *windows(body)]
-        case Named(_, body):
-            return windows(body)
-        case And(parts) | Or(parts) | Concat(parts):
-            return [window for part in parts for window in windows(part)]
-    return []
+    if node.is_state or isinstance(node, Not):
+        return []
+    inside = [window for part in subformulas(node) for window in windows(part)]
+    return [node, *inside] if isinstance(node, Within) else inside
 
 
 def with_deadlines(node: Node, deadlines: Iterator[int]) -> Node:
     """`node` with the next of `deadlines` in each of its `windows`."""
-    match node:
-        case Within(body, start):
-            end = next(deadlines)
-            return Within(with_deadlines(body, deadlines), start, end)
-        case Named(_, body) if windows(body):
-            # Two uses of one name may get different deadlines.
-            return with_deadlines(body, deadlines)
-        case And(parts) | Or(parts) | Concat(parts):
-            return type(node)(tuple(with_deadlines(part, deadlines) for part in parts))
-    return node
+    if not windows(node):
+        return node
+    if isinstance(node, Named):  # two uses of one name may get different deadlines
+        return with_deadlines(node.body, deadlines)
+    node = replace(node, end=next(deadlines)) if isinstance(node, Within) else node
+    return rebuilt(node, lambda part: with_deadlines(part, deadlines))
 
 
 def unshared(node: Node) -> Node:
@@ -58,25 +64,23 @@ def is_monotone(node: Node) -> bool:
 
     It can: a stage that a later deadline lets finish *sooner* starts the next stage too soon.
     """
-    match node:
-        case Within(body):
-            return is_monotone(body)
-        case And(parts) | Or(parts):
-            return all(is_monotone(part) for part in parts)
-        case Concat(parts):
-            return all(_keeps_its_time(part) for part in parts[:-1]) and is_monotone(parts[-1])
-    return True
+    if isinstance(node, Concat):
+        return all(map(_keeps_its_time, node.parts[:-1])) and is_monotone(node.parts[-1])
+    return isinstance(node, Not) or all(map(is_monotone, subformulas(node)))
 
 
 def _keeps_its_time(node: Node) -> bool:
     """Whether `node`, once complete, is complete at the same sample under any greater shift."""
     match node:
+        case Leaf() | Hold() | Not():
+            return True
         case Within(body):
             return not windows(body)
-        case And(parts) | Concat(parts):
-            return all(_keeps_its_time(part) for part in parts)
-        case Or(parts) if windows(node):
+        case And() | Concat() | Named():
+            return all(map(_keeps_its_time, subformulas(node)))
+        case Or(parts):
             # No alternative can be late and still finish before another that is on time.
-            simple = [part for part in parts if isinstance(part, Within) and _keeps_its_time(part)]
-            return len(simple) == len(parts) and node.horizon - min(w.end for w in simple) <= 1
-    return True
+            ends = [p.end for p in parts if isinstance(p, Within) and _keeps_its_time(p)]
+            return not windows(node) or (len(ends) == len(parts) and node.horizon - min(ends) <= 1)
+        case _:
+            assert_never(node)

@@ -1,37 +1,35 @@
 """The deadlines that misclassify the fewest labelled traces, by branch and bound."""
 
-from __future__ import annotations
-
 import dataclasses
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twtl._completion.completions import Box, Completions, Flags, Times
-from twtl._completion.truths import Truths, check_formula
+from twtl._completion.truths import Truths
 from twtl._completion.windows import unshared, windows, with_deadlines
 from twtl._errors import TwtlError
+from twtl._robustness.specification import Specification, check_formula
 from twtl._robustness.trace import Trace
-
-if TYPE_CHECKING:
-    from twtl._formula import Formula
 
 _Deadlines: TypeAlias = tuple[int, ...]
 _Bounded: TypeAlias = tuple[int, _Deadlines, _Deadlines]
 """The fewest errors that a box can have, and its two corners."""
 
+_Formula = TypeVar("_Formula", bound=Specification)
+
 _CELLS_A_ROUND = 100_000
 
 
 @dataclass(frozen=True)
-class LearnedDeadlines:
+class LearnedDeadlines(Generic[_Formula]):
     """`formula` has the learned `deadlines`. The others are indices of misclassified traces."""
 
-    formula: Formula
+    formula: _Formula
     deadlines: tuple[int, ...]
     rejected_good: tuple[int, ...]
     accepted_bad: tuple[int, ...]
@@ -43,12 +41,12 @@ class LearnedDeadlines:
 
 
 def learn_deadlines(
-    shape: Formula,
+    shape: _Formula,
     good: Trace | Sequence[Trace],
     bad: Trace | Sequence[Trace] = (),
     *,
     max_boxes: int = 1_000_000,
-) -> LearnedDeadlines:
+) -> LearnedDeadlines[_Formula]:
     """The deadlines with which `shape` misclassifies the fewest traces, under its own reading.
 
     `good` and `bad` are each a batch, or a list of traces of any lengths. With no `bad`, this fits
@@ -76,7 +74,7 @@ def learn_deadlines(
     )
 
 
-def _each_trace(shape: Formula, traces: Trace | Sequence[Trace], label: str) -> list[Flags]:
+def _each_trace(shape: Specification, traces: Trace | Sequence[Trace], label: str) -> list[Flags]:
     """The truth of the atoms on each trace, of shape (atoms, samples)."""
     each = []
     for index, trace in enumerate(traces if isinstance(traces, Sequence | Iterator) else [traces]):
@@ -90,7 +88,7 @@ def _each_trace(shape: Formula, traces: Trace | Sequence[Trace], label: str) -> 
 class _Search:
     """Best-first search over boxes of deadlines, bounded by the traces each surely gets wrong."""
 
-    def __init__(self, shape: Formula, goods: list[Flags], bads: list[Flags]) -> None:
+    def __init__(self, shape: Specification, goods: list[Flags], bads: list[Flags]) -> None:
         traces = goods + bads
         lengths = np.array([trace.shape[1] for trace in traces])
         self._samples = int(lengths.max())

@@ -1,25 +1,21 @@
 """Temporal relaxation (Vasile, Aksaray and Belta, 2017): how late a trace is, or how early."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twtl._completion.completions import Box, Completions, Flags, Times
-from twtl._completion.scans import NEVER
 from twtl._completion.truths import Truths
 from twtl._completion.windows import unshared, windows
+from twtl._robustness.specification import Specification
 from twtl._robustness.trace import Trace, read_trace
+from twtl._syntax.lengths import NEVER
 from twtl._syntax.printer import show
 from twtl._syntax.tree import Node
-
-if TYPE_CHECKING:
-    from twtl._formula import Formula
 
 _CELLS = 1 << 18
 """The samples that are worked on at once, where traces are short enough."""
@@ -41,13 +37,13 @@ class WindowTiming:
     lateness: float | NDArray[np.float64]
 
 
-def relaxation(formula: Formula, trace: Trace) -> Any:
+def relaxation(formula: Specification, trace: Trace) -> Any:
     """The shift of every deadline that `trace` needs: above 0 if it is late, else its slack."""
     shifts, truths = _relax(formula, trace)
     return _given_back(shifts, truths.batched)
 
 
-def lateness(formula: Formula, trace: Trace) -> list[WindowTiming]:
+def lateness(formula: Specification, trace: Trace) -> list[WindowTiming]:
     """Each window outside a negation, once the deadlines have moved as far as `trace` needs."""
     tree = unshared(formula.plain)
     shifts, truths = _relax(formula, trace)
@@ -68,7 +64,7 @@ def lateness(formula: Formula, trace: Trace) -> list[WindowTiming]:
     return result
 
 
-def _relax(formula: Formula, trace: Trace) -> tuple[NDArray[np.float64], Truths]:
+def _relax(formula: Specification, trace: Trace) -> tuple[NDArray[np.float64], Truths]:
     """A satisfied trace is read up to the horizon only, and any other to its end."""
     tree = unshared(formula.plain)
     truths = Truths.of(formula, trace, formula.horizon + 1)

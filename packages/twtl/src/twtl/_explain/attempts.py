@@ -1,15 +1,15 @@
 """What happened on one trace: where each part of a formula started, and how far it got."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twtl._completion.completions import Completions, Times
-from twtl._completion.scans import NEVER
 from twtl._completion.truths import Truths
-from twtl._syntax.tree import And, Concat, Hold, Named, Node, Not, Or, Semantics, Within
+from twtl._syntax.lengths import NEVER
+from twtl._syntax.tree import And, Concat, Hold, Leaf, Named, Node, Not, Or, Semantics, Within
 
 
 class Attempt(NamedTuple):
@@ -20,7 +20,7 @@ class Attempt(NamedTuple):
     limit: int
 
 
-class Story:
+class Attempts:
     """The attempts of the parts of `tree` on the one trace of `truths`."""
 
     def __init__(self, tree: Node, semantics: Semantics, truths: Truths) -> None:
@@ -64,6 +64,10 @@ class Story:
                     if not self.verdict(stage):
                         return
                     start = self.complete_at(stage) + 1
+            case Leaf() | Hold():
+                return
+            case _:
+                assert_never(node)
 
     def progress(self, attempt: Attempt) -> float:
         """How far `attempt` got, from 0 to 1. It serves only to choose which failure to tell."""
@@ -83,7 +87,7 @@ class Story:
 
     def _progress(self, node: Node, limit: int) -> NDArray[np.float64]:
         """`progress` from every start."""
-        if node.is_state or isinstance(node, Hold):
+        if node.is_state or isinstance(node, Leaf | Hold):
             return self._runs(node, limit) / (node.horizon + 1)
         starts = np.arange(self.samples + 1)
         partial = np.zeros(len(starts))
@@ -106,6 +110,10 @@ class Story:
                     partial += running * inner[starts] / len(parts)
                     running &= done.ravel()[starts] <= limit
                     starts = np.minimum(done.ravel()[starts] + 1, self.samples)
+            case Not():
+                pass
+            case _:
+                assert_never(node)
         return np.where(self._completions.table(node, False).ravel() <= limit, 1.0, partial)
 
     def _runs(self, node: Node, limit: int) -> Times:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,45 +11,20 @@ import numpy as np
 
 from twtl._completion.truths import Truths
 from twtl._errors import TwtlError
-from twtl._explain.attempts import Attempt, Story
+from twtl._explain.attempts import Attempt, Attempts
+from twtl._explain.parts import Part, table
 from twtl._explain.sentences import met_at, sentence
-from twtl._robustness.many_lengths import Profiles
+from twtl._monitor.monitor import state_after
+from twtl._robustness.many_lengths import ManyLengths
+from twtl._robustness.specification import Specification
 from twtl._robustness.trace import Array, Trace, read_trace
 from twtl._robustness.unroll import simplified
 from twtl._syntax.lengths import shortest, stretches
 from twtl._syntax.printer import show
-from twtl._syntax.tree import And, Atom, Concat, Hold, Named, Node, Not, Or, Within, unnamed
+from twtl._syntax.tree import Atom, Concat, Hold, Named, Node, subformulas, unnamed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from twtl._formula import Formula
-
-_WIDEST_TEXT = 60
-
-
-@dataclass(frozen=True)
-class Part:
-    """One sub-formula, from where it started on this trace. What is not known is None.
-
-    Attributes:
-        text: The sub-formula, or its name.
-        depth: How many parts it lies inside.
-        start: Its first sample. None if an earlier stage was not met.
-        satisfied: Its verdict, within the deadlines around it.
-        met_at: The sample at which it had done its work.
-        robustness: Its robustness from `start`.
-        decided_at, decided_by: The sample and the predicate whose margin that robustness is.
-    """
-
-    text: str
-    depth: int
-    start: int | None = None
-    satisfied: bool | None = None
-    met_at: int | None = None
-    robustness: float | None = None
-    decided_at: int | None = None
-    decided_by: str | None = None
 
 
 class Explanation:
@@ -61,7 +35,7 @@ class Explanation:
         sentence: The reason, in one sentence.
     """
 
-    def __init__(self, formula: Formula, trace: Trace) -> None:
+    def __init__(self, formula: Specification, trace: Trace) -> None:
         columns, shape = read_trace(trace, formula.signals)
         if len(shape) != 1:
             raise TwtlError(
@@ -71,11 +45,11 @@ class Explanation:
         self.formula = formula
         pairs = zip(formula.signals, columns, strict=True)
         self.signals = {name: column[: formula.horizon + 1].copy() for name, column in pairs}
-        self.satisfied: bool | None = formula.bounds(trace).verdict
+        self.satisfied: bool | None = state_after(formula.evaluator, trace).verdict
         self._truths = Truths.of(formula, trace, formula.horizon + 1)
-        self._story = Story(formula.tree, formula.semantics, self._truths)
+        self._attempts = Attempts(formula.tree, formula.semantics, self._truths)
         self._whole = Attempt(formula.tree, 0, formula.horizon)
-        self.sentence = sentence(self._story, self._whole, self.satisfied)
+        self.sentence = sentence(self._attempts, self._whole, self.satisfied)
 
     @property
     def parts(self) -> list[Part]:
@@ -94,15 +68,11 @@ class Explanation:
         """The signals with their deciding samples, above a timeline of the windows and holds."""
         from twtl._explain.plot import plot_explanation
 
-        return plot_explanation(self, self._nodes)
+        return plot_explanation(self.formula.tree, self.signals, self.sentence, self._nodes)
 
     def table(self) -> str:
         """`parts` as aligned text."""
-        rows = [("sub-formula", "start", "verdict", "met at", "robustness", "decided by")]
-        rows += map(_row, self.parts)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join(lines)
+        return table(self.parts)
 
     def __repr__(self) -> str:
         return f"{self.sentence}\n\n{self.table()}"
@@ -116,29 +86,24 @@ class Explanation:
     def _describe(
         self, attempt: Attempt, depth: int, deciders: _Deciders
     ) -> Iterator[tuple[Node, Part]]:
-        story, node = self._story, attempt.node
-        verdict = story.verdict(attempt)
+        attempts, node = self._attempts, attempt.node
+        verdict = attempts.verdict(attempt)
         robustness, sample, atom = deciders.of(attempt)
-        met = met_at(story, attempt) if verdict else None
+        met = met_at(attempts, attempt) if verdict else None
         verdict = verdict if depth else self.satisfied
         by = None if atom is None else show(atom)
         yield node, Part(show(node), depth, attempt.start, verdict, met, robustness, sample, by)
-        below = _below(node)
+        below = subformulas(node)
         if node.is_state or isinstance(node, Hold):
             # The parts of a held state are shown at the sample that decided the hold.
             instant = attempt.start if sample is None else sample
-            attempts = [Attempt(part, instant, instant) for part in below]
+            inside = [Attempt(part, instant, instant) for part in below]
         else:
-            attempts = list(story.parts(attempt))
-        for inner in attempts:
+            inside = list(attempts.parts(attempt))
+        for inner in inside:
             yield from self._describe(inner, depth + 1, deciders)
-        for unreached in below[len(attempts) :]:
+        for unreached in below[len(inside) :]:
             yield unreached, Part(show(unreached), depth + 1)
-
-
-def explain(formula: Formula, trace: Trace) -> Explanation:
-    """The explanation of `formula` on one trace."""
-    return Explanation(formula, trace)
 
 
 class _Deciders:
@@ -148,17 +113,17 @@ class _Deciders:
     are all distinct, and the rank that comes out names a sample and a predicate.
     """
 
-    def __init__(self, formula: Formula, signals: dict[str, Array], truths: Truths) -> None:
+    def __init__(self, formula: Specification, signals: dict[str, Array], truths: Truths) -> None:
         self._formula = formula
         values = truths.values[:, 0]
-        self._margins = formula.margins(signals) if signals else np.zeros(values.shape)
+        self._margins = formula.evaluator.margins(signals) if signals else np.zeros(values.shape)
         # Of equal margins the earlier is the greater, so a hold is decided by its first break.
         earliness = np.broadcast_to(-np.arange(values.shape[1]), values.shape)
         self._order = np.lexsort((earliness.ravel(), np.abs(self._margins).ravel()))
         ranks = np.empty(values.size)
         ranks[self._order] = np.arange(1, values.size + 1)
         signed = np.where(values, 1, -1) * ranks.reshape(values.shape)
-        self._profiles = Profiles(signed[:, None], formula.atoms, formula.semantics)
+        self._profiles = ManyLengths(signed[:, None], formula.atoms, formula.semantics)
 
     def of(self, attempt: Attempt) -> tuple[float | None, int | None, Atom | None]:
         """The robustness of `attempt`, and the sample and atom that decide it."""
@@ -177,25 +142,3 @@ class _Deciders:
         atom, sample = divmod(int(self._order[int(abs(rank)) - 1]), samples)
         margin = math.copysign(self._margins[atom, sample], rank) + 0.0
         return margin, sample, self._formula.atoms[atom]
-
-
-def _below(node: Node) -> tuple[Node, ...]:
-    match node:
-        case Named(_, body) | Not(body) | Hold(_, body) | Within(body):
-            return (body,)
-        case And(parts) | Or(parts) | Concat(parts):
-            return parts
-    return ()
-
-
-def _row(part: Part) -> tuple[str, str, str, str, str, str]:
-    text = "  " * part.depth + part.text
-    verdict = {True: "met", False: "failed", None: "open"}[part.satisfied]
-    return (
-        text if len(text) <= _WIDEST_TEXT else f"{text[: _WIDEST_TEXT - 3]}...",
-        "" if part.start is None else str(part.start),
-        "not reached" if part.start is None else verdict,
-        "" if part.met_at is None else str(part.met_at),
-        "" if part.robustness is None else f"{part.robustness:.4g}",
-        "" if part.decided_by is None else f"{part.decided_by} at {part.decided_at}",
-    )

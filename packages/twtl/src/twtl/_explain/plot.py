@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from twtl._errors import require
+from twtl._explain.parts import Part
+from twtl._robustness.trace import Array
 from twtl._syntax.printer import show
-from twtl._syntax.tree import Comparison, Hold, Node, Number, Signal, Within, signals
+from twtl._syntax.tree import Comparison, Hold, Node, Number, Signal, Within, atoms, signals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from twtl._explain.explanation import Explanation, Part
 
 MOST_SIGNALS, MOST_BARS = 8, 24
 
@@ -23,16 +23,18 @@ MOST_SIGNALS, MOST_BARS = 8, 24
 _COLOURS = {True: "#009E73", False: "#D55E00", None: "#999999"}
 
 
-def plot_explanation(explanation: Explanation, parts: Sequence[tuple[Node, Part]]) -> Figure:
+def plot_explanation(
+    tree: Node, trace: dict[str, Array], title: str, parts: Sequence[tuple[Node, Part]]
+) -> Figure:
     """One panel for each signal, and one for the windows and holds."""
     pyplot = require("matplotlib.pyplot")
     spans = [(n, p) for n, p in parts if isinstance(n, Within | Hold) and p.start is not None]
     spans = spans[:MOST_BARS]
-    reads = {show(atom): signals(atom) for atom in explanation.formula.atoms}
-    deciding = reads.get(explanation.parts[0].decided_by or "", ())
+    reads = {show(atom): signals(atom) for atom in atoms(tree)}
+    deciding = reads.get(parts[0][1].decided_by or "", ())
     # Where there are too many signals to draw, those that decided the result stay.
-    kept = sorted(explanation.signals, key=lambda name: name not in deciding)[:MOST_SIGNALS]
-    names = [name for name in explanation.signals if name in kept]
+    kept = sorted(trace, key=lambda name: name not in deciding)[:MOST_SIGNALS]
+    names = [name for name in trace if name in kept]
     heights = [1.3] * len(names) + [0.3 * len(spans) + 0.3]
     with pyplot.rc_context({"text.parse_math": False, "text.usetex": False}):
         figure: Figure = pyplot.figure(figsize=(9, sum(heights) + 1.3), layout="constrained")
@@ -40,12 +42,16 @@ def plot_explanation(explanation: Explanation, parts: Sequence[tuple[Node, Part]
             len(heights), sharex=True, height_ratios=heights, squeeze=False
         )[:, 0]
         for name, panel in zip(names, panels, strict=True):
-            _draw_signal(panel, name, explanation)
+            _draw_signal(panel, name, trace[name], tree)
             _shade_windows(panel, name, spans)
-            _mark_deciders(panel, name, explanation, reads)
+            _mark_deciders(
+                panel,
+                trace[name],
+                [p for _, p in parts if name in reads.get(p.decided_by or "", ())],
+            )
         _draw_timeline(timeline, spans)
-        timeline.set_xlim(-0.5, explanation.formula.horizon + 0.5)
-        figure.suptitle(explanation.sentence, wrap=True, fontsize="medium")
+        timeline.set_xlim(-0.5, tree.horizon + 0.5)
+        figure.suptitle(title, wrap=True, fontsize="medium")
         keys = {
             k: h for ax in figure.axes for h, k in zip(*ax.get_legend_handles_labels(), strict=True)
         }
@@ -54,15 +60,14 @@ def plot_explanation(explanation: Explanation, parts: Sequence[tuple[Node, Part]
     return figure
 
 
-def _draw_signal(panel: Axes, name: str, explanation: Explanation) -> None:
-    values = explanation.signals[name]
+def _draw_signal(panel: Axes, name: str, values: Array, tree: Node) -> None:
     boolean = values.dtype.kind == "b"
     panel.plot(values, color="#0072B2", drawstyle="steps-mid" if boolean else "default")
     panel.set_ylabel(name)
     if boolean:
         panel.set_yticks([0, 1], ["false", "true"])
         panel.set_ylim(-0.25, 1.25)
-    for atom in explanation.formula.atoms:
+    for atom in atoms(tree):
         match atom:
             case Comparison(Signal(own), _, Number(level)) | Comparison(
                 Number(level), _, Signal(own)
@@ -77,11 +82,7 @@ def _shade_windows(panel: Axes, name: str, spans: Sequence[tuple[Node, Part]]) -
             panel.axvspan(first, last, color=_COLOURS[part.satisfied], alpha=0.1, linewidth=0)
 
 
-def _mark_deciders(
-    panel: Axes, name: str, explanation: Explanation, reads: dict[str, tuple[str, ...]]
-) -> None:
-    values = explanation.signals[name]
-    own = [p for p in explanation.parts if p.decided_by and name in reads[p.decided_by]]
+def _mark_deciders(panel: Axes, values: Array, own: list[Part]) -> None:
     if samples := [part.decided_at for part in own if part.decided_at is not None]:
         panel.plot(samples, values[samples], "k.", label="decided a part")
     if own and not own[0].depth:

@@ -1,10 +1,10 @@
 """One step of an online monitor, on one block of memory that holds its program and its state.
 
-A *task* is a window of a hold. An *attempt* at the hold has a weight, which says how well it may
-begin then, and its value is the least of that weight and of its margins. Time is cut into blocks as
-long as the hold. At the end of a block one backward pass gives the values so far of all attempts
-that began in it, and the next block only adds a running minimum to them. So the cost of a sample
-depends neither on the horizon nor on the data.
+A *tracker* follows a window of a hold. An *attempt* at the hold has a weight, which says how well
+it may begin then, and its value is the least of that weight and of its margins. Time is cut into
+blocks as long as the hold. At the end of a block one backward pass gives the values so far of all
+attempts that began in it, and the next block only adds a running minimum to them. So the cost of a
+sample depends neither on the horizon nor on the data.
 """
 
 from collections.abc import Callable
@@ -25,25 +25,13 @@ from twtl._kernels.native import (
     integers,
     lesser,
 )
-from twtl._kernels.pointwise import (
-    CHECK,
-    COLUMNS,
-    OP,
-    OUT,
-    TASK,
-    WIDTH,
-    A,
-    B,
-    K,
-    L,
-    pointwise,
-)
+from twtl._kernels.pointwise import CHECK, COLUMNS, OP, OUT, TRACK, WIDTH, A, B, K, L, pointwise
 
 TIE = 2.3e-308
 """What a margin of zero counts as, so that a bound's sign is a verdict. It is shown as zero."""
 
 # The header's fields, which are integers. The last three say what the next call is to do.
-STREAMS, HORIZON, CODE, LENGTH, FIRST_TASK, REGISTERS, ROOT_LOWER, ROOT_UPPER = range(8)
+STREAMS, HORIZON, CODE, LENGTH, FIRST_TRACKER, REGISTERS, ROOT_LOWER, ROOT_UPPER = range(8)
 SIGNALS, CULPRIT, SINGLE, MASKED, REPEAT = range(8, 13)
 HEADER = 16
 
@@ -51,16 +39,16 @@ HEADER = 16
 CLOCK, WANTED, LOWER, UPPER, VERDICT = range(5)
 STREAM_ROWS = 5
 
-# A task's fields, which are integers but for the last two. Its instruction's WIDTH is their place.
+# A tracker's fields: integers, but for the last two. Its instruction's WIDTH is their place.
 DURATION = 0  # of the hold
-EARLIEST, LATEST = 1, 2  # the times at which the task may start
-WAIT, SLACK = 3, 4  # the hold begins between WAIT and WAIT + SLACK steps after the task starts
+EARLIEST, LATEST = 1, 2  # the times at which the tracker may start
+WAIT, SLACK = 3, 4  # the hold begins between WAIT and WAIT + SLACK steps after the tracker starts
 PREFIX_UPPER = 5  # for a stage of an eager sequence, the register of its prefix's upper bound
 STATE, PITCH, BLOCK, RING = 6, 7, 8, 9  # the place and pitch of its state, and the sizes in it
 UNSEEN_LOWER, UNSEEN_UPPER = 10, 11  # bounds on the margin at a future sample
-TASK_FIELDS = 12
+TRACKER_FIELDS = 12
 
-# The rows of a task's state, of one value a stream. Two rows follow for each sample of a block,
+# The rows of a tracker's state, of one value a stream. Two rows follow for each sample of a block,
 # and then the ring of the weights that its prefix gave.
 BEST = 0  # of the finished attempts
 PHASE, LEAST, FRESH = 1, 2, 3  # in this block: the position, least margin and best attempt
@@ -105,30 +93,30 @@ def _attempt(
 
 
 @inner
-def _best_weight(task: Pointer, state: Pointer, since: int, until: int) -> float:
+def _best_weight(tracker: Pointer, state: Pointer, since: int, until: int) -> float:
     """The greatest weight of the starts from `since` to `until`. Weights rise, then fall."""
-    since, until = max(since, task[EARLIEST]), min(until, task[LATEST])
+    since, until = max(since, tracker[EARLIEST]), min(until, tracker[LATEST])
     if since > until:
         return -np.inf
-    nearest = min(max(integers(state)[PEAK * task[PITCH]], since), until)
-    return state[(STATE_ROWS + 2 * task[BLOCK] + nearest % task[RING]) * task[PITCH]]  # type: ignore[no-any-return]
+    nearest = min(max(integers(state)[PEAK * tracker[PITCH]], since), until)
+    return state[(STATE_ROWS + 2 * tracker[BLOCK] + nearest % tracker[RING]) * tracker[PITCH]]  # type: ignore[no-any-return]
 
 
 @inner
-def _advance_task(memory: Pointer, step: Pointer, begin: int, end: int) -> None:
-    """Advance a task in some streams, and write its bounds to two registers."""
+def _advance_tracker(memory: Pointer, step: Pointer, begin: int, end: int) -> None:
+    """Advance a tracker in some streams, and write its bounds to two registers."""
     header, reals = integers(memory), at(memory, int(step[WIDTH]))
-    task, streams = integers(reals), header[STREAMS]
+    tracker, streams = integers(reals), header[STREAMS]
     registers = at(memory, header[REGISTERS])
     margins, lower = at(registers, int(step[A]) * streams), at(registers, int(step[OUT]) * streams)
     upper = at(lower, streams)
     prefix_lower = at(registers, int(step[B]) * streams)
-    prefix_upper = at(registers, task[PREFIX_UPPER] * streams)
+    prefix_upper = at(registers, tracker[PREFIX_UPPER] * streams)
     clock, wanted = at(header, HEADER + CLOCK * streams), at(header, HEADER + WANTED * streams)
-    duration, size, ring = task[DURATION], task[BLOCK], task[RING]
-    wait, longest_wait = task[WAIT], task[WAIT] + task[SLACK]
-    opens, closes = task[EARLIEST] + wait, task[LATEST] + longest_wait
-    states, pitch = at(memory, task[STATE]), task[PITCH]
+    duration, size, ring = tracker[DURATION], tracker[BLOCK], tracker[RING]
+    wait, longest_wait = tracker[WAIT], tracker[WAIT] + tracker[SLACK]
+    opens, closes = tracker[EARLIEST] + wait, tracker[LATEST] + longest_wait
+    states, pitch = at(memory, tracker[STATE]), tracker[PITCH]
     unseen_lower, unseen_upper = reals[UNSEEN_LOWER], reals[UNSEEN_UPPER]
     for stream in range(begin, end):
         if not wanted[stream]:
@@ -142,19 +130,19 @@ def _advance_task(memory: Pointer, step: Pointer, begin: int, end: int) -> None:
         if opens <= now <= closes + duration:
             weight = np.inf if now <= closes else -np.inf
             if ring:
-                weight = _best_weight(task, state, now - longest_wait, now - wait)
+                weight = _best_weight(tracker, state, now - longest_wait, now - wait)
             hope = _attempt(state, pitch, size, duration, now - opens, margins[stream], weight)
         if ring:
-            # The task starts at the next sample to the degree that its prefix is first met now.
+            # The tracker starts at the next sample to the degree that its prefix is first met now.
             met = prefix_lower[stream]
-            if task[EARLIEST] <= now + 1 <= task[LATEST]:
+            if tracker[EARLIEST] <= now + 1 <= tracker[LATEST]:
                 weight = lesser(met, -state[PREFIX_BEFORE * pitch])
                 state[(STATE_ROWS + 2 * size + (now + 1) % ring) * pitch] = weight
                 if weight >= state[PEAK_WEIGHT * pitch]:
                     state[PEAK_WEIGHT * pitch], integers(state)[PEAK * pitch] = weight, now + 1
             state[PREFIX_BEFORE * pitch] = met
-            hope = greater(hope, _best_weight(task, state, now + 1 - longest_wait, now + 1))
-            if now + 1 < task[LATEST]:
+            hope = greater(hope, _best_weight(tracker, state, now + 1 - longest_wait, now + 1))
+            if now + 1 < tracker[LATEST]:
                 hope = greater(hope, lesser(prefix_upper[stream], -met))
         elif now < closes:
             hope = np.inf
@@ -176,8 +164,8 @@ def _advance(memory: Pointer, counter: int, begin: int, end: int) -> int:
         rounds = header[SINGLE] and step[WIDTH]
         if rounds:
             k, offset = float(np.float32(k)), float(np.float32(offset))
-        if op == TASK:
-            _advance_task(memory, step, begin, end)
+        if op == TRACK:
+            _advance_tracker(memory, step, begin, end)
         elif op == CHECK:
             fine = True
             for stream in range(begin, end):
@@ -232,7 +220,7 @@ def advance_all(memory: Pointer) -> int:
             begin += 1
         if begin == streams:
             return status
-        counter, end = header[FIRST_TASK], begin + 1
+        counter, end = header[FIRST_TRACKER], begin + 1
 
 
 @brief

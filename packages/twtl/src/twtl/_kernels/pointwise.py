@@ -26,7 +26,7 @@ EQUAL = 12  # k where a == b, and -k elsewhere
 CHECK = 13  # stop at a NaN in a
 SLIDE_MIN = 14  # the least of `width` values of a
 SLIDE_MAX = 15
-TASK = 16  # one step of a monitor's task
+TRACK = 16  # one step of a monitor's task
 INPUT = 17  # no instruction: a register that is written from outside
 
 

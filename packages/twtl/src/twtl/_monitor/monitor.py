@@ -83,7 +83,7 @@ class Monitor:
         self._inputs: Any = streams.inputs[:, 0].data
         self._results: Any = streams.results[:, 0].data
         self._names = tuple(enumerate(streams.formula.signals))
-        self._update = updater() if streams.made_of_tasks else None
+        self._update = updater() if streams.tracked else None
         self._keys = (*streams.formula.signals, float)
         self._refresh(online.CHANGED)
 
@@ -215,19 +215,15 @@ class BatchMonitor:
         return array
 
 
-def state_after(formula: Evaluator, trace: Trace) -> MonitorState | BatchState:
-    """What a monitor would say after every sample of `trace`."""
+def state_after(formula: Evaluator, trace: Trace) -> Any:
+    """What a monitor would say after every sample of `trace`: a `MonitorState` or `BatchState`."""
     columns, shape = read_trace(trace, formula.signals)
     rows, seen, samples = math.prod(shape[:-1]), shape[-1], formula.tree.horizon + 1
     if seen >= samples:
         robustness = formula.robustness(trace)
         signs = np.sign(robustness if robustness.all() else formula.robustness(trace, tie=1.0))
         results = np.array([robustness, robustness, signs], float).reshape(3, rows)
-    elif (
-        rows
-        and samples > _FAR * (seen + 10)
-        and (streams := Streams(formula, rows, {})).made_of_tasks
-    ):
+    elif rows and samples > _FAR * (seen + 10) and (streams := Streams(formula, rows, {})).tracked:
         for time in range(seen):
             pairs = zip(formula.signals, columns, strict=True)
             single = _load(streams, {name: np.ravel(x[..., time]) for name, x in pairs}, (rows,))

@@ -11,10 +11,17 @@ from twtl._kernels import online
 from twtl._kernels import pointwise as op
 from twtl._limits import MAX_WORKSPACE
 from twtl._monitor.ranges import unseen_margin
-from twtl._monitor.trackers import UNBOUNDED, Bounds, Interval, Task, TaskBuilder, UnsuitedError
+from twtl._monitor.trackers import (
+    UNBOUNDED,
+    BoundSteps,
+    Interval,
+    Tracker,
+    TrackerBuilder,
+    UnsuitedError,
+)
 from twtl._robustness.evaluator import Evaluator, undefined
 from twtl._robustness.graph import Graph, Ref
-from twtl._robustness.many_lengths import Profiles
+from twtl._robustness.many_lengths import ManyLengths
 from twtl._robustness.trace import Array
 from twtl._syntax.tree import Atom
 
@@ -22,7 +29,7 @@ from twtl._syntax.tree import Atom
 class Streams:
     """One block of memory, laid out as `_kernels.online` reads it.
 
-    A formula that is not made of tasks keeps its margins instead, and is evaluated again at each
+    A formula that is not made of trackers keeps its margins instead, and is evaluated again at each
     sample. Then the block only turns signals into margins, and keeps the clocks.
 
     Attributes:
@@ -41,9 +48,9 @@ class Streams:
         margins = [graph.margin(atom, online.TIE) for atom in formula.atoms]
         self._history: Array | None = None
         try:
-            root = TaskBuilder(graph, formula.semantics, self._unseen).bounds(formula.tree)
+            root = TrackerBuilder(graph, formula.semantics, self._unseen).bounds(formula.tree)
         except UnsuitedError:
-            root = Bounds(graph.constant(-math.inf), graph.constant(math.inf))
+            root = BoundSteps(graph.constant(-math.inf), graph.constant(math.inf))
             shape = (len(margins), count, 2, formula.tree.horizon + 1)
             affordable(max(len(margins), 1) * math.prod(shape[1:]))
             self._history = np.empty(shape)
@@ -63,7 +70,7 @@ class Streams:
         self._view()
 
     @property
-    def made_of_tasks(self) -> bool:
+    def tracked(self) -> bool:
         return self._history is None
 
     def margins(self) -> Array:
@@ -74,7 +81,7 @@ class Streams:
         """Where each atom held at the last sample, (atoms, streams)."""
         return self._registers.take(self._margin_rows, axis=0) > 0
 
-    def _lay_out(self, graph: Graph, root: Bounds, kept: Sequence[Ref]) -> None:
+    def _lay_out(self, graph: Graph, root: BoundSteps, kept: Sequence[Ref]) -> None:
         signals = map(Ref, range(len(self.formula.signals)))
         registers = _registers(graph, [*signals, *map(Ref, graph.checked), *root, *kept])
         self._margin_rows = np.array([registers[ref.step] for ref in kept], np.intp)
@@ -86,7 +93,7 @@ class Streams:
         header[online.ROOT_LOWER], header[online.ROOT_UPPER] = (registers[r.step] for r in root)
         header[online.REGISTERS], header[online.SIGNALS] = place, len(self.formula.signals)
         place += len(registers) * self.count
-        tasks: dict[int, tuple[list[int], Interval]] = {}
+        trackers: dict[int, tuple[list[int], Interval]] = {}
         code: list[tuple[float, ...]] = []
         logical: set[int] = set()  # the steps past the arithmetic, which float32 does not round
         for number, register in registers.items():
@@ -95,14 +102,14 @@ class Streams:
             if step.op == op.TIE or any(ref.step in logical for ref in step.operands):
                 logical.add(number)
             rounds = number not in logical
-            if step.op == op.TASK:
-                assert isinstance(step.key, Task)
-                header.setdefault(online.FIRST_TASK, len(code))
-                code.append(_instruction(op.TASK, register, a, b, place))
-                fields = _task_fields(step.key, c, place + online.TASK_FIELDS, self.count)
-                tasks[place] = fields, step.key.unseen
+            if step.op == op.TRACK:
+                assert isinstance(step.key, Tracker)
+                header.setdefault(online.FIRST_TRACKER, len(code))
+                code.append(_instruction(op.TRACK, register, a, b, place))
+                fields = _tracker_fields(step.key, c, place + online.TRACKER_FIELDS, self.count)
+                trackers[place] = fields, step.key.unseen
                 rows = online.STATE_ROWS + 2 * fields[online.BLOCK] + fields[online.RING]
-                place += online.TASK_FIELDS + rows * fields[online.PITCH]
+                place += online.TRACKER_FIELDS + rows * fields[online.PITCH]
                 logical.add(number)
             elif step.op != op.INPUT:
                 code.append(_instruction(step.op, register, a, b, rounds, step.k, step.offset))
@@ -117,9 +124,9 @@ class Streams:
         self.memory[place:] = np.ravel(code)
         integers = self.memory.view(np.int64)
         integers[list(header)] = list(header.values())
-        for start, (fields, unseen) in tasks.items():
+        for start, (fields, unseen) in trackers.items():
             integers[start : start + len(fields)] = fields
-            self.memory[start + online.UNSEEN_LOWER : start + online.TASK_FIELDS] = unseen
+            self.memory[start + online.UNSEEN_LOWER : start + online.TRACKER_FIELDS] = unseen
 
     def _view(self) -> None:
         count = self.count
@@ -132,7 +139,7 @@ class Streams:
         self._registers: Array = self.memory[first : first + size * count].reshape(size, count)
         self.inputs = self._registers[: len(self.formula.signals)]
         self.advance: Callable[[Array], int] = self._evaluate_again
-        if self.made_of_tasks:
+        if self.tracked:
             self.advance = online.direct_advance()
 
     def reset(self, mask: Array | None) -> None:
@@ -195,7 +202,7 @@ def interval_results(formula: Evaluator, margins: Array) -> Array:
     """
     atoms, rows, _, samples = margins.shape
     pairs = margins.reshape(atoms, 2 * rows, samples)
-    profiles = Profiles(pairs, formula.atoms, formula.semantics, paired=True)
+    profiles = ManyLengths(pairs, formula.atoms, formula.semantics, paired=True)
     bounds = profiles.signal(formula.tree, samples - 1, 0, 1).reshape(rows, 2).T
     verdicts = (bounds[0] > 0).astype(float) - (bounds[1] < 0)
     return np.vstack([np.where(abs(bounds) == online.TIE, 0.0, bounds), verdicts])
@@ -217,7 +224,7 @@ def _registers(graph: Graph, roots: Sequence[Ref]) -> dict[int, int]:
     for number, step in reversed(list(enumerate(graph.steps))):
         if number in needed:
             needed.update(ref.step for ref in step.operands)
-            if step.op == op.TASK:  # which writes its upper bound to the next register
+            if step.op == op.TRACK:  # which writes its upper bound to the next register
                 needed.add(number + 1)
     return {number: register for register, number in enumerate(sorted(needed))}
 
@@ -228,11 +235,11 @@ def _instruction(
     return kind, out, 0, 0, a, 0, 0, b, 0, 0, width, k, offset
 
 
-def _task_fields(task: Task, prefix_upper: int, state: int, streams: int) -> list[int]:
-    starts = task.latest - task.earliest + 1
-    block = min(task.duration + 1, starts + task.slack)
-    ring = min(task.wait + task.slack + 2, starts) if task.prefix else 0
+def _tracker_fields(tracker: Tracker, prefix_upper: int, state: int, streams: int) -> list[int]:
+    starts = tracker.latest - tracker.earliest + 1
+    block = min(tracker.duration + 1, starts + tracker.slack)
+    ring = min(tracker.wait + tracker.slack + 2, starts) if tracker.prefix else 0
     # An odd number of cache lines, so that the rows do not evict each other.
     pitch = streams if streams < 64 else ((streams + 7) // 8 | 1) * 8
-    times = [task.duration, task.earliest, task.latest, task.wait, task.slack]
+    times = [tracker.duration, tracker.earliest, tracker.latest, tracker.wait, tracker.slack]
     return [*times, prefix_upper, state, pitch, block, ring]

@@ -1,28 +1,29 @@
-"""A formula as the tasks of an online monitor, where its shape allows that.
+"""A formula as the trackers of an online monitor, where its shape allows that.
 
 Each value of the unrolled graph is wanted from a few fixed start times only. At each of them a
-window of a hold is one task, and the operators above it combine bounds.
+window of a hold is one tracker, and the operators above it combine bounds.
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 from twtl._kernels import pointwise as op
 from twtl._kernels.online import TIE
-from twtl._robustness.graph import Graph, Ref, Step
-from twtl._robustness.unroll import Profiled, Unroller
-from twtl._syntax.lengths import Lengths, followed_by, lengths, shortest
+from twtl._robustness.graph import Graph, Operation, Ref
+from twtl._robustness.unroll import Deferred, Unroller
+from twtl._syntax.lengths import NEVER, shortest, splits
 from twtl._syntax.tree import And, Atom, Concat, Hold, Node, Or, Semantics, Within
 
 Interval: TypeAlias = tuple[float, float]
 
 UNBOUNDED = (-math.inf, math.inf)
-_MAX_TASKS = 20_000
+_MAX_TRACKERS = 20_000
 
 
-class Bounds(NamedTuple):
+class BoundSteps(NamedTuple):
     """The steps that hold a lower and an upper bound."""
 
     lower: Ref
@@ -30,8 +31,8 @@ class Bounds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
-    """The key of a `TASK` step, whose fields `_kernels.online` explains.
+class Tracker:
+    """The key of a `TRACK` step, whose fields `_kernels.online` explains.
 
     The step's value is the lower bound, and the next step's is the upper bound. Its operands are
     the margin and, for a later stage of an eager sequence, the bounds of the stages before it.
@@ -44,14 +45,14 @@ class Task:
     wait: int
     slack: int
     unseen: Interval
-    prefix: Bounds | None = None
+    prefix: BoundSteps | None = None
 
 
 class UnsuitedError(Exception):
-    """The formula has a part that is not made of tasks."""
+    """The formula has a part that is not made of trackers."""
 
 
-class TaskBuilder:
+class TrackerBuilder:
     """Adds to `graph` the steps that bound a formula, given bounds on the unseen margins."""
 
     def __init__(self, graph: Graph, semantics: Semantics, unseen: Mapping[Atom, Interval]) -> None:
@@ -61,7 +62,7 @@ class TaskBuilder:
         self._states = {self._margins[atom].step: ends for atom, ends in unseen.items()}
         self._classified = 0
 
-    def bounds(self, node: Node) -> Bounds:
+    def bounds(self, node: Node) -> BoundSteps:
         """The bounds on R(node, 0, horizon). Raises `UnsuitedError`."""
         root = self._unroller.value(node, node.horizon)
         self._classify()
@@ -72,9 +73,9 @@ class TaskBuilder:
                 for ref in steps[number].operands:
                     later = {start + ref.shift for start in starts.get(number, ())}
                     starts.setdefault(ref.step, set()).update(later)
-        if sum(map(len, starts.values())) > _MAX_TASKS:
+        if sum(map(len, starts.values())) > _MAX_TRACKERS:
             raise UnsuitedError
-        done: dict[Ref, Bounds] = {}
+        done: dict[Ref, BoundSteps] = {}
         for number in sorted(starts):
             step = steps[number]
             for start in sorted(starts[number]):
@@ -105,16 +106,16 @@ class TaskBuilder:
         kind = self._graph.steps[number].op
         return number not in self._states and kind in (op.LESSER, op.GREATER, op.NEGATE)
 
-    def _combine(self, kind: int, a: Bounds, b: Bounds | None = None) -> Bounds:
+    def _combine(self, kind: int, a: BoundSteps, b: BoundSteps | None = None) -> BoundSteps:
         if b is None:
-            return Bounds(self._graph.negate(a.upper), self._graph.negate(a.lower))
+            return BoundSteps(self._graph.negate(a.upper), self._graph.negate(a.lower))
         largest = kind == op.GREATER
-        return Bounds(*(self._graph.extreme(*ends, largest=largest) for ends in zip(a, b)))  # noqa: B905
+        return BoundSteps(*(self._graph.extreme(*ends, largest=largest) for ends in zip(a, b)))  # noqa: B905
 
-    def _leaf(self, ref: Ref) -> Bounds:
+    def _leaf(self, ref: Ref) -> BoundSteps:
         steps = self._graph.steps
         step = steps[ref.step]
-        if isinstance(step.key, Profiled):
+        if isinstance(step.key, Deferred):
             if self._semantics != "eager" or step.key.length < step.key.node.horizon:
                 raise UnsuitedError
             return self._eager(step.key.node, range(ref.shift, ref.shift + 1), None)
@@ -131,46 +132,44 @@ class TaskBuilder:
         if ref.step not in self._states:
             raise UnsuitedError
         unseen = self._states[ref.step]
-        return self._task(Task(Ref(ref.step), duration, start, start, 0, slack, unseen))
+        return self._tracker(Tracker(Ref(ref.step), duration, start, start, 0, slack, unseen))
 
-    def _eager(self, node: Node, starts: range, prefix: Bounds | None) -> Bounds:
+    def _eager(self, node: Node, starts: range, prefix: BoundSteps | None) -> BoundSteps:
         """The bounds of `node` when it starts as `prefix` is first met, or else at a fixed time.
 
         Here a lower bound is the best of what is complete so far, which the next stage relies on.
         """
         if shortest(node, "eager") > node.horizon:
             raise UnsuitedError
-        match node:
-            case _ if node.is_state:
-                return self._eager(Hold(0, node), starts, prefix)
-            case Hold(duration):
-                return self._eager(Within(node, 0, duration), starts, prefix)
-            case Within(body, wait, end) if body.is_state or isinstance(body, Hold):
-                margin = self._unroller.value(body.body if isinstance(body, Hold) else body, 0)
-                self._classify()
-                if self._states[margin.step] != UNBOUNDED:
+        if node.is_state or isinstance(node, Hold):
+            node = Within(node, 0, node.horizon)
+        if isinstance(node, Within) and (node.body.is_state or isinstance(node.body, Hold)):
+            body = node.body
+            margin = self._unroller.value(body.body if isinstance(body, Hold) else body, 0)
+            self._classify()
+            if self._states[margin.step] != UNBOUNDED:
+                raise UnsuitedError
+            times = (starts[0], starts[-1], node.start, node.end - node.start - body.horizon)
+            return self._tracker(Tracker(margin, body.horizon, *times, UNBOUNDED, prefix))
+        if isinstance(node, Within) and isinstance(node.body, Or):
+            node = Or(tuple(replace(node, body=part) for part in node.body.parts))
+        if isinstance(node, Or) or (isinstance(node, And) and prefix is None):
+            each = [self._eager(part, starts, prefix) for part in node.parts]
+            return reduce(
+                partial(self._combine, op.GREATER if isinstance(node, Or) else op.LESSER), each
+            )
+        if isinstance(node, Concat) and prefix is None:
+            prefix = self._eager(node.parts[0], starts, None)
+            for part, (ends, _) in zip(node.parts[1:], splits(node, NEVER, "eager"), strict=True):
+                if len(ends) != 1:  # with gaps, the weights would not rise and then fall
                     raise UnsuitedError
-                times = (starts[0], starts[-1], wait, end - wait - body.horizon)
-                return self._task(Task(margin, body.horizon, *times, UNBOUNDED, prefix))
-            case Within(Or(parts), wait, end):
-                return self._eager(Or(tuple(Within(p, wait, end) for p in parts)), starts, prefix)
-            case Or(parts) | And(parts) if prefix is None or isinstance(node, Or):
-                kind = op.GREATER if isinstance(node, Or) else op.LESSER
-                bounds = self._eager(parts[0], starts, prefix)
-                for part in parts[1:]:
-                    bounds = self._combine(kind, bounds, self._eager(part, starts, prefix))
-                return bounds
-            case Concat(parts) if prefix is None:
-                ends: Lengths = (range(starts[0] - 1, starts[0]),)
-                for part in parts:
-                    if len(ends) != 1:  # with gaps, the weights would not rise and then fall
-                        raise UnsuitedError
-                    prefix = self._eager(part, range(ends[0].start + 1, ends[0].stop + 1), prefix)
-                    ends = followed_by(ends, lengths(part, "eager"))
-                assert prefix is not None
-                return prefix
+                later = range(starts[0] + ends[0].start + 1, starts[0] + ends[0].stop + 1)
+                prefix = self._eager(part, later, prefix)
+            return prefix
         raise UnsuitedError
 
-    def _task(self, task: Task) -> Bounds:
-        lower = self._graph.add(Step(op.TASK, (task.margin, *(task.prefix or ())), key=task))
-        return Bounds(lower, self._graph.add(Step(op.INPUT, (lower,), key=task)))
+    def _tracker(self, tracker: Tracker) -> BoundSteps:
+        lower = self._graph.add(
+            Operation(op.TRACK, (tracker.margin, *(tracker.prefix or ())), key=tracker)
+        )
+        return BoundSteps(lower, self._graph.add(Operation(op.INPUT, (lower,), key=tracker)))

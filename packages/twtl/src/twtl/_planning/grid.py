@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from twtl._errors import TwtlError, require
+from twtl._planning.system import Run
 
 if TYPE_CHECKING:
     import networkx
     from matplotlib.axes import Axes
-
-    from twtl._planning.planning import Plan
 
 _WALL, _FREE = "#", "."
 _STRAIGHT = [(0, 0), (-1, 0), (0, 1), (1, 0), (0, -1)]
@@ -57,14 +56,14 @@ def grid_world(
     return graph
 
 
-def plot_plan(plan: Plan, ax: Axes | None) -> Axes:
+def plot_run(run: Run, graph: networkx.Graph, labels: str, title: str, ax: Axes | None) -> Axes:
     """The cells, coloured by label, and the path with the times at which it enters a region."""
     pyplot = require("matplotlib.pyplot")
-    cells = _cells(plan.graph)
+    cells = _cells(graph)
     corner, extent = cells.min(0), np.ptp(cells, axis=0) + 1
     if extent.prod() > _MOST_CELLS:
         raise TwtlError(f"a grid of {extent[0]:,} by {extent[1]:,} cells is too large to draw")
-    regions = {node: _region(label) for node, label in plan.graph.nodes(data=plan.labels)}
+    regions = {node: _region(label) for node, label in graph.nodes(data=labels)}
     palette = pyplot.get_cmap("Set3")
     colours = {
         name: palette(i % palette.N)[:3]
@@ -76,11 +75,11 @@ def plot_plan(plan: Plan, ax: Axes | None) -> Axes:
         axes: Axes = ax or pyplot.subplots(layout="constrained")[1]
         (top, left), (bottom, right) = corner - 0.5, corner + extent - 0.5
         axes.imshow(image, extent=(left, right, bottom, top), interpolation="nearest")
-        rows, columns = np.array(plan.nodes).T
+        rows, columns = np.array(run.nodes).T
         (path,) = axes.plot(columns, rows, color="#0072B2", linewidth=2)
         (start,) = axes.plot(columns[0], rows[0], "o", color="#0072B2")
         (end,) = axes.plot(columns[-1], rows[-1], "s", color="#0072B2")
-        _note_times(axes, plan, regions, nearby=extent.max() / 12)
+        _note_times(axes, run, regions, nearby=extent.max() / 12)
         swatches = [pyplot.Rectangle((0, 0), 1, 1, color=colour) for colour in colours.values()]
         axes.legend(
             [path, start, end, *swatches][:20],
@@ -89,8 +88,7 @@ def plot_plan(plan: Plan, ax: Axes | None) -> Axes:
             bbox_to_anchor=(1.01, 1),
             frameon=False,
         )
-        outcome = "Satisfied" if plan.satisfied else f"Relaxation {plan.relaxation:+}, complete"
-        axes.set(title=f"{outcome} at step {plan.completed_at}", xlabel="column", ylabel="row")
+        axes.set(title=title, xlabel="column", ylabel="row")
         axes.locator_params(integer=True)
     return axes
 
@@ -112,11 +110,11 @@ def _region(label: Any) -> str:
     return label if isinstance(label, str) else ", ".join(sorted(map(str, label)))
 
 
-def _note_times(axes: Axes, plan: Plan, regions: Mapping[Any, str], nearby: float) -> None:
+def _note_times(axes: Axes, run: Run, regions: Mapping[Any, str], nearby: float) -> None:
     entries: dict[Any, list[str]] = {}
     previous = ""
     node: Any
-    for node, time in zip(plan.nodes, plan.times, strict=True):
+    for node, time in zip(run.nodes, run.times, strict=True):
         if regions[node] and regions[node] != previous:
             # Notes on neighbouring cells of one region would hide each other.
             close = (

@@ -8,15 +8,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from twtl._automata.construction import (
-    loosest_machine,
-    machine_of,
-    shifted_machine,
-    shifts_machine,
-)
+from twtl._automata.construction import loosest_machine, machine_of, shifted_machine, shifts_machine
 from twtl._completion.windows import alternatives, is_monotone, windows
 from twtl._deadlines.relaxation import relaxation
 from twtl._errors import TwtlError
+from twtl._formula import Formula
+from twtl._planning.grid import plot_run
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System
 from twtl._syntax.tree import Node
@@ -24,8 +21,6 @@ from twtl._syntax.tree import Node
 if TYPE_CHECKING:
     import networkx
     from matplotlib.axes import Axes
-
-    from twtl._formula import Formula
 
 _LEAST_BLIND_SEARCH = 100
 
@@ -51,9 +46,8 @@ class Plan(Run):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the plan on a graph whose nodes are (row, column) pairs."""
-        from twtl._planning.grid import plot_plan
-
-        return plot_plan(self, ax)
+        outcome = "Satisfied" if self.satisfied else f"Relaxation {self.relaxation:+}, complete"
+        return plot_run(self, self.graph, self.labels, f"{outcome} at step {self.completed_at}", ax)
 
 
 def plan(

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._automata.alphabets import SomeLetters
-from twtl._completion.truths import Truths, check_formula
+from twtl._completion.truths import Truths
 from twtl._errors import TwtlError, near_miss
+from twtl._formula import Formula
+from twtl._robustness.specification import check_formula
 from twtl._syntax.tree import Comparison, signals
 
 if TYPE_CHECKING:
     import networkx
-
-    from twtl._formula import Formula
 
 MAX_PLACES = 5_000_000
 """The nodes of a system, with one more for each step that is spent along an edge."""

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 from twtl._automata.construction import machine_of, shifted_machine, shifts_machine
 from twtl._completion.windows import is_monotone, windows
 from twtl._deadlines.relaxation import relaxation
+from twtl._formula import Formula
 from twtl._planning.planning import first_true
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System
 
 if TYPE_CHECKING:
     import networkx
-
-    from twtl._formula import Formula
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A formula as the two tables that the progress kernel walks."""
 
 from functools import partial, reduce
+from typing import assert_never
 
 import numpy as np
 
@@ -13,12 +14,15 @@ from twtl._syntax.tree import (
     Concat,
     Constant,
     Hold,
+    Leaf,
     Named,
     Node,
     Not,
     Or,
     Semantics,
     Within,
+    fold_state,
+    subformulas,
 )
 
 
@@ -41,21 +45,15 @@ class Outline:
                 self.nodes[name][index] = value
         self.stages = np.array([self._stages[place] for place in range(len(stages))], np.int64)
 
-    def _condition(self, node: Node, wanted: bool) -> int:
+    def _condition(self, state: Node) -> int:
         """Negations move down to the atoms, so that every part is something to come nearer to."""
-        match node:
-            case Named(_, body):
-                return self._condition(body, wanted)
-            case Not(body):
-                return self._condition(body, not wanted)
-            case And(parts) | Or(parts):
-                kind = k.ALL if isinstance(node, And) == wanted else k.ANY
-                rows = [self._condition(part, wanted) for part in parts]
-                return reduce(partial(self._add_condition, kind), rows)
-            case Constant(value):
-                return self._add_condition(k.CONSTANT, 0, value == wanted)
-            case _:
-                return self._add_condition(k.ATOM, self._rows[node], wanted)  # type: ignore[index]
+        every, some = (partial(reduce, partial(self._add_condition, c)) for c in (k.ALL, k.ANY))
+        return int(fold_state(state, self._leaf, every, some))
+
+    def _leaf(self, atom: Atom | Constant, wanted: bool) -> int:
+        if isinstance(atom, Constant):
+            return self._add_condition(k.CONSTANT, 0, atom.value == wanted)
+        return self._add_condition(k.ATOM, self._rows[atom], wanted)
 
     def _add_condition(self, kind: int, left: int, right: int) -> int:
         self._conditions.append((kind, left, right))
@@ -71,9 +69,9 @@ class Outline:
         return index
 
     def _build(self, node: Node, stages: list[Node]) -> int:
+        if node.is_state or isinstance(node, Leaf):
+            return self._hold(0, node)
         match node:
-            case _ if node.is_state:
-                return self._hold(0, node)
             case Named(_, body):
                 return self._timed(body, stages)
             case Hold(duration, body):
@@ -87,19 +85,20 @@ class Outline:
             case And(parts) | Or(parts):
                 kind = k.AND if isinstance(node, And) else k.OR
                 return reduce(partial(self._pair, kind), (self._timed(p, stages) for p in parts))
-            case Concat((first, *rest)):
-                index = self._timed(first, stages)
-                for part in rest:
+            case Concat(parts):
+                index = self._timed(parts[0], stages)
+                for part in parts[1:]:
                     if self._semantics == "gapped":
                         following = self._window(part, 0, NEVER, stages)
                     else:
                         following = self._timed(part, stages)
                     index = self._pair(k.THEN, index, following)
                 return index
-        raise AssertionError(node)
+            case _:
+                assert_never(node)
 
     def _hold(self, duration: int, body: Node) -> int:
-        condition, text = self._condition(body, True), show(Hold(duration, body))
+        condition, text = self._condition(body), show(Hold(duration, body))
         index = self._add(k.HOLD, [], length=duration, condition=condition)
         self._nodes[index]["leader"] = index
         self.feature_names += [f"{text}: {what}" for what in ("holds", "run", "held")]
@@ -133,22 +132,15 @@ class Outline:
 
 
 def _choices(node: Node) -> list[Node]:
-    match node:
-        case Named(_, body) if len(found := _choices(body)) > 1:
-            return found
-        case Or(parts) if not node.is_state:
-            return [choice for part in parts for choice in _choices(part)]
+    if isinstance(node, Named | Or) and not node.is_state:
+        found = [choice for part in subformulas(node) for choice in _choices(part)]
+        return found if len(found) > 1 else [node]
     return [node]
 
 
 def _stages(node: Node) -> list[Node]:
     """The parts of the formula's longest sequence that must be met, or else the whole formula."""
-    found: list[Node] = []
-    match node:
-        case Concat(parts):
-            return [stage for part in parts for stage in _stages(part)]
-        case Named(_, body) | Within(body):
-            found = _stages(body)
-        case And(parts):
-            found = max(map(_stages, parts), key=len)
-    return found if len(found) > 1 else [node]
+    if isinstance(node, Concat):
+        return [stage for part in node.parts for stage in _stages(part)]
+    needed = subformulas(node) if isinstance(node, Named | Within | And) else ()
+    return max([[node], *map(_stages, needed)], key=len)

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twtl._errors import TwtlError
-from twtl._formula import Formula
 from twtl._progress import kernels
 from twtl._progress.outline import Outline
+from twtl._robustness.specification import Specification
 from twtl._robustness.trace import Array, Trace
 
 
@@ -22,7 +22,9 @@ class Progress:
     The arrays are updated in place.
     """
 
-    def __init__(self, formula: Formula, streams: int = 1, scales: ArrayLike | None = None) -> None:
+    def __init__(
+        self, formula: Specification, streams: int = 1, scales: ArrayLike | None = None
+    ) -> None:
         """`scales` is a typical margin for each of `formula.predicates`. Only `level` uses it."""
         self._formula, atoms = formula, len(formula.atoms)
         self._scales = np.array(np.ones(atoms) if scales is None else scales, np.float64)
@@ -71,7 +73,7 @@ class Progress:
 
     def update(self, sample: Trace) -> None:
         """Read the next sample: a mapping from each signal's name to an array of `streams`."""
-        self.advance(*self._formula.atom_values(sample))
+        self.advance(*self._formula.evaluator.atom_values(sample))
 
     def advance(self, margins: Array, truths: Array) -> None:
         """The same, from the `margins` and `truths` of a monitor that has just read the sample."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from twtl._errors import TwtlError
 from twtl._robustness.graph import Graph, true_at_zero
-from twtl._robustness.many_lengths import Profiles
+from twtl._robustness.many_lengths import ManyLengths
 from twtl._robustness.program import Program, UndefinedMarginError
 from twtl._robustness.trace import (
     Array,
@@ -18,7 +18,7 @@ from twtl._robustness.trace import (
     read_signals,
     read_trace,
 )
-from twtl._robustness.unroll import Profiled, Unroller, simplified
+from twtl._robustness.unroll import Deferred, Unroller, simplified
 from twtl._syntax.printer import show
 from twtl._syntax.tree import Atom, Node, Semantics, Signal, atoms, signals, walk
 
@@ -47,10 +47,11 @@ class Evaluator:
             self._run(self._margin_program, table, out, batched=len(shape) > 1)
         return out.reshape((len(self.atoms), *shape))
 
-    def truths(self, margins: Array) -> Array:
-        """Where each atom holds, given the margins of all."""
+    def atom_values(self, trace: Trace) -> tuple[Array, Array]:
+        """`margins`, and where each atom holds."""
+        margins = self.margins(trace)
         ties = self._true_at_zero.reshape(-1, *[1] * (margins.ndim - 1))
-        return np.where(ties, margins >= 0, margins > 0)
+        return margins, np.where(ties, margins >= 0, margins > 0)
 
     def robustness(self, trace: Trace, *, every_start: bool = False, tie: float = 0.0) -> Array:
         """R from sample 0, () or (batch,), or with one more axis from every start that has room.
@@ -108,7 +109,7 @@ class Evaluator:
         for atom in self.atoms:  # NaN is an error in parts that do not fit, too
             graph.margin(atom)
         program = Program(graph, [root], length)
-        unrolled = not any(isinstance(key, Profiled) for key in program.inputs)
+        unrolled = not any(isinstance(key, Deferred) for key in program.inputs)
         if len(self._programs) >= _MAX_PROGRAMS:
             self._programs.clear()
         self._programs[length, tie] = result = program if unrolled else None
@@ -134,7 +135,7 @@ class Evaluator:
                 self._run(self._margin_program, table, margins, batched=batched, corner=corner)
             if tie:
                 margins = self.break_ties(margins, tie)
-            profiles = Profiles(margins, self.atoms, self.semantics)
+            profiles = ManyLengths(margins, self.atoms, self.semantics)
             out[rows, starts] = profiles.signal(self.tree, length, 0, count)
 
     def _run(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from twtl._kernels import pointwise as op
 from twtl._syntax.tree import Arithmetic, Atom, Comparison, Number, Proposition, Signal, Term
@@ -20,7 +20,7 @@ class Ref(NamedTuple):
         return Ref(self.step, self.shift + samples)
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     """One operation. `key` says what an `INPUT` stands for."""
 
     op: int
@@ -44,11 +44,11 @@ class Graph:
     """
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[Operation] = []
         self.checked: dict[int, Atom] = {}
-        self._numbers: dict[Step, int] = {}
+        self._numbers: dict[Operation, int] = {}
 
-    def add(self, step: Step) -> Ref:
+    def add(self, step: Operation) -> Ref:
         """The value of `step`. A shift that all its operands share is moved to the result."""
         shift = min((ref.shift for ref in step.operands), default=0)
         if shift:
@@ -59,10 +59,10 @@ class Graph:
         return Ref(number, shift)
 
     def input(self, key: Hashable) -> Ref:
-        return self.add(Step(op.INPUT, key=key))
+        return self.add(Operation(op.INPUT, key=key))
 
     def constant(self, value: float) -> Ref:
-        return self.add(Step(op.FILL, k=value))
+        return self.add(Operation(op.FILL, k=value))
 
     def extreme(self, a: Ref, b: Ref, *, largest: bool) -> Ref:
         """The greater or the lesser of two values."""
@@ -71,7 +71,7 @@ class Graph:
             step = self.steps[one.step]
             if step.op == op.FILL and math.isinf(step.k):
                 return one if step.k == absorbing else other
-        return a if a == b else self.add(Step(op.GREATER if largest else op.LESSER, (a, b)))
+        return a if a == b else self.add(Operation(op.GREATER if largest else op.LESSER, (a, b)))
 
     def slide(self, ref: Ref, width: int, *, largest: bool) -> Ref:
         """The extremum of `width` consecutive values."""
@@ -80,7 +80,7 @@ class Graph:
             return ref
         if step.op == kind:
             ref, width = step.operands[0].later(ref.shift), width + step.width - 1
-        return self.add(Step(kind, (ref,), width))
+        return self.add(Operation(kind, (ref,), width))
 
     def negate(self, ref: Ref) -> Ref:
         """A formula's negation, moved inside sliding extrema so that monitors can match them."""
@@ -92,7 +92,7 @@ class Graph:
         if step.op in (op.SLIDE_MIN, op.SLIDE_MAX):
             inside = self.negate(step.operands[0].later(ref.shift))
             return self.slide(inside, step.width, largest=step.op == op.SLIDE_MIN)
-        return self.add(Step(op.NEGATE, (ref,), k=-1.0))
+        return self.add(Operation(op.NEGATE, (ref,), k=-1.0))
 
     def margin(self, atom: Atom, tie: float = 0.0) -> Ref:
         """The margin of `atom`, computed from inputs whose keys are the names of signals.
@@ -105,11 +105,17 @@ class Graph:
                 ref = self._check(self.input(name), atom)
             case Comparison(left, "==" | "!=" as relation, right):
                 sides = tuple(self._check(self._term(side, atom), atom) for side in (left, right))
-                ref = self.add(Step(op.EQUAL, sides, k=1.0 if relation == "==" else -1.0))
+                ref = self.add(Operation(op.EQUAL, sides, k=1.0 if relation == "==" else -1.0))
             case Comparison(left, relation, right):
                 high, low = (left, right) if relation in (">", ">=") else (right, left)
                 ref = self._check(self._binary("-", self._operand(high, atom), low, atom), atom)
-        return self.add(Step(op.TIE, (ref,), k=tie if true_at_zero(atom) else -tie)) if tie else ref
+            case _:
+                assert_never(atom)
+        return (
+            self.add(Operation(op.TIE, (ref,), k=tie if true_at_zero(atom) else -tie))
+            if tie
+            else ref
+        )
 
     def _check(self, ref: Ref, atom: Atom) -> Ref:
         self.checked.setdefault(ref.step, atom)
@@ -128,7 +134,7 @@ class Graph:
                 return self._affine(self._term(operand, atom), -1.0, -0.0)
             case Arithmetic("abs" | "sqrt" as name, (operand,)):
                 kind = op.ABS if name == "abs" else op.SQRT
-                return self.add(Step(kind, (self._term(operand, atom),)))
+                return self.add(Operation(kind, (self._term(operand, atom),)))
             case Arithmetic("min" | "max" as name, operands):
                 # These would swallow a NaN, so their operands are checked.
                 ref = self._check(self._term(operands[0], atom), atom)
@@ -155,7 +161,7 @@ class Graph:
             case float(k), "-", Ref() as ref:
                 return self._affine(ref, -1.0, k)
         sides = tuple(x if isinstance(x, Ref) else self.constant(x) for x in (left, right))
-        return self.add(Step(_BINARY[operator], sides))
+        return self.add(Operation(_BINARY[operator], sides))
 
     def _affine(self, ref: Ref, factor: float, offset: float) -> Ref:
-        return self.add(Step(op.AFFINE, (ref,), k=factor, offset=offset))
+        return self.add(Operation(op.AFFINE, (ref,), k=factor, offset=offset))

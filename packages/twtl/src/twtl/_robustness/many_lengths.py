@@ -7,9 +7,10 @@ window of a hold, or a disjunction of such windows, that takes one pass over the
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from twtl._kernels.many_lengths import first_completions, follow_signal, follow_
 from twtl._robustness.graph import Graph
 from twtl._robustness.program import Program
 from twtl._robustness.trace import Array
-from twtl._robustness.unroll import Profiled, Unroller
-from twtl._syntax.lengths import Lengths, followed_by, lengths, shortest, stretches
+from twtl._robustness.unroll import Deferred, Unroller
+from twtl._syntax.lengths import Lengths, shortest, splits, stretches
 from twtl._syntax.tree import And, Atom, Concat, Node, Or, Semantics, Within
 
 _CELLS = 1 << 16
@@ -28,7 +29,7 @@ _TABLE_CELLS = 1 << 21
 """The entries of an inner part's table of profiles that are held at once."""
 
 
-class _Profile(NamedTuple):
+class _ByLength(NamedTuple):
     """`values[row, start, k]` belongs to `offset + k` steps after the start, and -inf to fewer.
 
     Past its last entry a robustness stays as it is, and a weight is -inf.
@@ -54,7 +55,7 @@ class _Profile(NamedTuple):
         return values
 
 
-class Profiles:
+class ManyLengths:
     """Evaluates formulas without names on margins of shape (atoms, rows, T).
 
     If `paired`, each even row holds lower bounds and the next the upper bounds, and so do results.
@@ -73,7 +74,7 @@ class Profiles:
         program = _program(node, length, self._semantics)
         inputs = []
         for key, (shift, span) in program.inputs.items():
-            if isinstance(key, Profiled):
+            if isinstance(key, Deferred):
                 inputs.append(self._profiled(key, first + shift, count + span))
             else:
                 inputs.append(self._samples(key, first + shift, count + span))
@@ -91,14 +92,14 @@ class Profiles:
         # A table has entries that end past the trace. They are cut off before they are used.
         return np.pad(known, ((0, 0), (0, count - known.shape[1])))
 
-    def _profiled(self, key: Profiled, first: int, count: int) -> Array:
+    def _profiled(self, key: Deferred, first: int, count: int) -> Array:
         out = self._empty(count)
         lines = max(_CELLS // (key.length + 1), 1)
         height = max(lines // count // 2, 1) * 2
         if height < len(out):
             for row in range(0, len(out), height):
                 margins = self._margins[:, row : row + height]
-                some = Profiles(margins, self._atoms, self._semantics, paired=self._paired)
+                some = ManyLengths(margins, self._atoms, self._semantics, paired=self._paired)
                 out[row : row + height] = some._profiled(key, first, count)
             return out
         start = 0
@@ -119,10 +120,10 @@ class Profiles:
     def _fitting(self, parts: Sequence[Node], limit: int) -> list[Node]:
         return [part for part in parts if shortest(part, self._semantics) <= limit]
 
-    def _profile(self, node: Node, first: int, count: int, limit: int) -> _Profile:
+    def _profile(self, node: Node, first: int, count: int, limit: int) -> _ByLength:
         """The profile of `node` up to the length `limit`, in which it fits."""
         if self._rigid(node):
-            return _Profile(node.horizon, self.signal(node, node.horizon, first, count)[..., None])
+            return _ByLength(node.horizon, self.signal(node, node.horizon, first, count)[..., None])
         if isinstance(node, And | Or):
             parts = self._fitting(node.parts, limit)
             profiles = (self._profile(part, first, count, limit) for part in parts)
@@ -132,24 +133,27 @@ class Profiles:
 
     def _compound(
         self, node: Within | Concat, first: int, count: int, limit: int, last: bool
-    ) -> _Profile:
+    ) -> _ByLength:
         """With `last`, here and below, only the value at `limit` has to be right."""
         if isinstance(node, Concat):
             return self._sequence(node, None, first, count, limit, last)
         limit = min(limit, node.end)
         free = self._empty(count, limit - shortest(node.body, self._semantics) - node.start + 1)
         free.fill(np.inf)
-        return self._follow(node.body, _Profile(node.start, free), first, limit, last)
+        return self._follow(node.body, _ByLength(node.start, free), first, limit, last)
 
     def _sequence(
-        self, node: Concat, weights: _Profile | None, first: int, count: int, limit: int, last: bool
-    ) -> _Profile:
-        needs = [shortest(part, self._semantics) + 1 for part in node.parts]
-        room = limit - sum(needs)
-        prefix: Lengths = (range(-1, 0),)
-        for index, (part, need) in enumerate(zip(node.parts, needs, strict=True)):
-            room += need
-            final = index == len(needs) - 1
+        self,
+        node: Concat,
+        weights: _ByLength | None,
+        first: int,
+        count: int,
+        limit: int,
+        last: bool,
+    ) -> _ByLength:
+        cuts = [*splits(node, limit, self._semantics), (cast(Lengths, ()), limit)]
+        for index, (part, (ends, room)) in enumerate(zip(node.parts, cuts, strict=True)):
+            final = index == len(cuts) - 1
             if weights is None:
                 profile = self._profile(part, first, count, room)
             else:
@@ -157,27 +161,26 @@ class Profiles:
             if final:
                 break
             if self._semantics == "gapped":
-                weights = _Profile(profile.offset + 1, profile.spread(profile.offset, room + 1))
+                weights = _ByLength(profile.offset + 1, profile.spread(profile.offset, room + 1))
             else:
-                prefix = followed_by(prefix, lengths(part, self._semantics))
-                weights = self._first_splits(profile, prefix, room)
+                weights = self._first_splits(profile, ends)
         return profile
 
-    def _first_splits(self, profile: _Profile, prefix: Lengths, room: int) -> _Profile:
+    def _first_splits(self, profile: _ByLength, prefix: Lengths) -> _ByLength:
         """The weights min(R(i, t), -R(i, t - 1)) on the starts t + 1, for the lengths `prefix`."""
         offset = profile.offset
-        values = other = profile.spread(offset, min(prefix[-1].stop, room + 1))
+        values = other = profile.spread(offset, prefix[-1].stop)
         if self._paired:
             other = values[np.arange(len(values)) ^ 1]
         weights = np.empty_like(values)
         first_completions(weights, values, other)
         for before, after in pairwise(prefix):
             weights[..., before.stop - offset : after.start - offset] = -np.inf
-        return _Profile(offset + 1, weights)
+        return _ByLength(offset + 1, weights)
 
     def _follow(
-        self, node: Node, weights: _Profile, first: int, limit: int, last: bool
-    ) -> _Profile:
+        self, node: Node, weights: _ByLength, first: int, limit: int, last: bool
+    ) -> _ByLength:
         """The best of min(weight at t, R(node, t, j)), for ends j up to `limit` from the start."""
         count = weights.values.shape[1]
         least = shortest(node, self._semantics)
@@ -186,28 +189,24 @@ class Profiles:
             signal = self.signal(node, least, first + weights.offset, count + usable - 1)
             out = self._empty(count, usable)
             follow_signal(out, weights.values, signal)
-            return _Profile(weights.offset + least, out)
-        match node:
-            case Or(parts):
-                parts = tuple(self._fitting(parts, limit - weights.offset))
-                return reduce(
-                    _either, (self._follow(p, weights, first, limit, last) for p in parts)
-                )
-            case Concat() if self._semantics == "gapped":
-                return self._sequence(node, weights, first, count, limit, last)
-            case Within(Or(parts) as body, start, end) if not self._rigid(body):
-                windows = tuple(Within(part, start, end) for part in parts)
-                return self._follow(Or(windows), weights, first, limit, last)
-            case Within(body, start, end) if self._rigid(body):
-                widened = _widened(weights.values[..., :usable], end - least + 1)
-                return self._follow(
-                    body, _Profile(weights.offset + start, widened), first, limit, last
-                )
+            return _ByLength(weights.offset + least, out)
+        if isinstance(node, Or):
+            parts = self._fitting(node.parts, limit - weights.offset)
+            return reduce(_either, (self._follow(p, weights, first, limit, last) for p in parts))
+        if isinstance(node, Concat) and self._semantics == "gapped":
+            return self._sequence(node, weights, first, count, limit, last)
+        if isinstance(node, Within) and self._rigid(node.body):
+            widened = _widened(weights.values[..., :usable], node.end - least + 1)
+            later = _ByLength(weights.offset + node.start, widened)
+            return self._follow(node.body, later, first, limit, last)
+        if isinstance(node, Within) and isinstance(node.body, Or):
+            windows = tuple(replace(node, body=part) for part in node.body.parts)
+            return self._follow(Or(windows), weights, first, limit, last)
         return self._follow_table(node, weights, usable, first, limit, last)
 
     def _follow_table(
-        self, node: Node, weights: _Profile, usable: int, first: int, limit: int, last: bool
-    ) -> _Profile:
+        self, node: Node, weights: _ByLength, usable: int, first: int, limit: int, last: bool
+    ) -> _ByLength:
         """`_follow` for any node, from its own profile at each time that it may start."""
         rows, count, _ = weights.values.shape
         least, room = shortest(node, self._semantics), limit - weights.offset
@@ -224,17 +223,17 @@ class Profiles:
                 node, first + weights.offset + begin, count + end - begin - 1, room - begin
             )
             follow_table(out, weights.values, table.values, begin, end, skipped)
-        return _Profile(weights.offset + least + skipped, np.maximum.accumulate(out, axis=2))
+        return _ByLength(weights.offset + least + skipped, np.maximum.accumulate(out, axis=2))
 
 
-def _either(a: _Profile, b: _Profile) -> _Profile:
+def _either(a: _ByLength, b: _ByLength) -> _ByLength:
     offset, stop = min(a.offset, b.offset), max(a.stop, b.stop)
-    return _Profile(offset, np.maximum(a.spread(offset, stop), b.spread(offset, stop)))
+    return _ByLength(offset, np.maximum(a.spread(offset, stop), b.spread(offset, stop)))
 
 
-def _both(a: _Profile, b: _Profile) -> _Profile:
+def _both(a: _ByLength, b: _ByLength) -> _ByLength:
     offset, stop = max(a.offset, b.offset), max(a.stop, b.stop)
-    return _Profile(offset, np.minimum(a.spread(offset, stop), b.spread(offset, stop)))
+    return _ByLength(offset, np.minimum(a.spread(offset, stop), b.spread(offset, stop)))
 
 
 def _widened(weights: Array, width: int) -> Array:

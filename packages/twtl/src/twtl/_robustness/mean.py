@@ -1,12 +1,12 @@
 """Mean robustness: the table of the semantics with a mean in place of each minimum and maximum.
 
-A mean depends on how many terms it has, so the shortcuts of `_unroll` and `_profiles` do not apply.
+A mean depends on how many terms it has, so the shortcuts for minima and maxima do not apply.
 Each part is a *table* of shape (rows, lengths, starts), made by a function that is built once.
 """
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,8 +15,22 @@ from twtl._errors import TwtlError
 from twtl._kernels.mean import SCRATCH, mean
 from twtl._limits import MAX_WORKSPACE
 from twtl._robustness.trace import Array
-from twtl._syntax.lengths import NEVER, Lengths, changes, followed_by, shortest
-from twtl._syntax.tree import And, Atom, Concat, Constant, Hold, Node, Not, Or, Semantics, Within
+from twtl._syntax.lengths import Lengths, changes, shortest, splits
+from twtl._syntax.tree import (
+    And,
+    Atom,
+    Comparison,
+    Concat,
+    Constant,
+    Hold,
+    Named,
+    Node,
+    Not,
+    Or,
+    Proposition,
+    Semantics,
+    Within,
+)
 
 _Table: TypeAlias = Callable[[Array], Array]
 """From scaled margins, (rows, atoms, T), to a table."""
@@ -37,7 +51,8 @@ class MeanRobustness:
         self._semantics = semantics
         self._samples, self._cells = length + 1, 1
         fits = shortest(tree, semantics) <= length
-        self._root = self._table(tree if fits else Constant(False), np.array([length]), 0, 1)
+        root = tree if fits else Constant(False)
+        self._root = self._table(root, np.array([max(length, 0)]), 0, 1)
 
     def __call__(self, margins: Array) -> Array:
         """(rows,) from contiguous scaled margins of shape (rows, atoms, T)."""
@@ -68,9 +83,6 @@ class MeanRobustness:
     def _table(self, node: Node, lengths: Array, first: int, count: int) -> _Table:
         """`node` at ascending `lengths`, in all of which it fits, for `count` starts."""
         self._note(len(lengths) * count)
-        if isinstance(node, Constant):
-            shape, value = (len(lengths), count), 1.0 if node.value else -1.0
-            return lambda margins: np.full((len(margins), *shape), value, margins.dtype)
         own = self._between(changes(node, self._semantics), lengths[0], lengths[-1])
         distinct, which = np.unique(own[_place(own, lengths)], return_inverse=True)
         table = self._distinct(node, distinct, first, count)
@@ -93,9 +105,17 @@ class MeanRobustness:
                 return self._within(node, lengths, first, count)
             case Concat():
                 return self._concat(node, lengths, first, count)
-        row = self._rows[node]
-        self._samples = max(self._samples, first + count)
-        return lambda margins: np.clip(margins[:, row : row + 1, first : first + count], -1, 1)
+            case Proposition() | Comparison():
+                row, stop = self._rows[node], first + count
+                self._samples = max(self._samples, stop)
+                return lambda margins: np.clip(margins[:, row : row + 1, first:stop], -1, 1)
+            case Constant(truth):
+                shape = 1, count
+                return lambda margins: np.full((len(margins), *shape), 2 * truth - 1, margins.dtype)
+            case Named(_, body):
+                return self._distinct(body, lengths, first, count)
+            case _:
+                assert_never(node)
 
     def _planes(self, parts: Sequence[Node], stop: int) -> Array | None:
         """Where `parts` lie in the margins, if each is an atom or the negation of one."""
@@ -165,21 +185,13 @@ class MeanRobustness:
         return growing if len(spans) == 1 else general
 
     def _concat(self, node: Concat, lengths: Array, first: int, count: int) -> _Table:
-        needs = [shortest(part, self._semantics) + 1 for part in node.parts]
-        room = int(lengths[-1]) - sum(needs)
-        prefix: Lengths = (range(-1, 0),)
-        ends = []
-        for part, need in zip(node.parts[:-1], needs, strict=False):
-            room += need
-            prefix = followed_by(prefix, changes(part, self._semantics))
-            if self._semantics == "gapped":
-                prefix = (range(prefix[0].start, NEVER),)
-            ends.append(self._between(prefix, 0, room))
+        cuts = splits(node, int(lengths[-1]), self._semantics)
+        ends = [self._between(runs, 0, room) for runs, room in cuts]
         ends.append(lengths)
         head = self._table(node.parts[0], ends[0], first, count)
         stages = [
-            self._stage(part, splits, stops, first, count)
-            for part, splits, stops in zip(node.parts[1:], ends, ends[1:], strict=False)
+            self._stage(part, before, stops, first, count)
+            for part, before, stops in zip(node.parts[1:], ends, ends[1:], strict=False)
         ]
 
         def table(margins: Array) -> Array:

@@ -1,19 +1,21 @@
 """R(f, i, i + length) as a graph over start times i: the table of the semantics, unrolled.
 
 R changes only at a formula's lengths, so a formula with few of them is a few sliding extrema,
-however wide its windows are. A part with many is left as an input, for `_profiles` to fill.
+however wide its windows are. A part with many is left as an input, for `many_lengths` to fill.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import assert_never
 
 from twtl._robustness.graph import Graph, Ref
-from twtl._syntax.lengths import NEVER, Lengths, changes, followed_by, shortest, stretches
+from twtl._syntax.lengths import Lengths, changes, shortest, splits, stretches
 from twtl._syntax.tree import (
     And,
     Atom,
+    Comparison,
     Concat,
     Constant,
     Hold,
@@ -21,9 +23,11 @@ from twtl._syntax.tree import (
     Node,
     Not,
     Or,
+    Proposition,
     Semantics,
     Within,
     join,
+    rebuilt,
 )
 
 FEW = 16
@@ -31,7 +35,7 @@ FEW = 16
 
 
 @dataclass(frozen=True)
-class Profiled:
+class Deferred:
     """The key of an input that stands for R(node, i, i + length)."""
 
     node: Within | Concat
@@ -72,10 +76,13 @@ class Unroller:
                     ref = graph.extreme(ref, self.value(part, length), largest=isinstance(node, Or))
                 return ref
             case Within():
-                return self._within(node, length) or graph.input(Profiled(node, length))
+                return self._within(node, length) or graph.input(Deferred(node, length))
             case Concat():
-                return self._concat(node, length) or graph.input(Profiled(node, length))
-        return self._margin(node)
+                return self._concat(node, length) or graph.input(Deferred(node, length))
+            case Proposition() | Comparison():
+                return self._margin(node)
+            case _:
+                assert_never(node)
 
     def _within(self, node: Within, length: int) -> Ref | None:
         room = length - node.start
@@ -88,11 +95,15 @@ class Unroller:
         return best
 
     def _concat(self, node: Concat, length: int) -> Ref | None:
-        if (splits := self._splits(node, length)) is None:
-            return None
+        stops = []
+        for runs, room in splits(node, length, self._semantics):
+            if (ends := _few(runs, room)) is None:
+                return None
+            stops.append(ends)
+        stops.append([length])
         graph = self._graph
-        values = {end: self.value(node.parts[0], end) for end in splits[0]}
-        for part, ends in zip(node.parts[1:], splits[1:], strict=True):
+        values = {end: self.value(node.parts[0], end) for end in stops[0]}
+        for part, ends in zip(node.parts[1:], stops[1:], strict=True):
             weights = dict(values)
             if self._semantics != "gapped":  # the prefix must not have been complete before
                 for before, end in pairwise(values):
@@ -107,23 +118,6 @@ class Unroller:
                     values[end] = graph.extreme(values[end], both, largest=True)
         return values[length]
 
-    def _splits(self, node: Concat, length: int) -> list[list[int]] | None:
-        """For each prefix of the parts, the lengths that leave room for the rest."""
-        needs = [shortest(part, self._semantics) + 1 for part in node.parts]
-        room = length - sum(needs)
-        prefix: Lengths = (range(-1, 0),)
-        splits = []
-        for part, need in zip(node.parts[:-1], needs, strict=False):
-            room += need
-            prefix = followed_by(prefix, changes(part, self._semantics))
-            if self._semantics == "gapped":
-                prefix = (range(prefix[0].start, NEVER),)
-            if (ends := _few(prefix, room)) is None:
-                return None
-            prefix = tuple(run for run in prefix if run.start <= room)
-            splits.append(ends)
-        return [*splits, [length]]
-
 
 def _few(lengths: Lengths, most: int) -> list[int] | None:
     """The lengths up to `most`, or None if they are many."""
@@ -133,24 +127,15 @@ def _few(lengths: Lengths, most: int) -> list[int] | None:
 
 def simplified(node: Node, semantics: Semantics) -> Node:
     """A tree with the same R and the same lengths, in which more parts are windows of holds."""
-    match node:
-        case Not(body):
-            return Not(simplified(body, semantics))
-        case Or(parts) | Concat(parts):
-            return join(type(node), [simplified(part, semantics) for part in parts])
-        case And(parts):
-            simple = [simplified(part, semantics) for part in parts]
-            holds = [part for part in simple if isinstance(part, Hold)]
-            if len(holds) == len(simple) and len({hold.duration for hold in holds}) == 1:
-                return Hold(holds[0].duration, join(And, [hold.body for hold in holds]))
-            return join(And, simple)
-        case Within(body, start, end):
-            match body := simplified(body, semantics):
-                case Within(inner, wait, deadline) if (
-                    semantics == "eager"
-                    and inner.horizon <= deadline - wait
-                    and start + wait <= end
-                ):
-                    return Within(inner, start + wait, end)
-            return Within(body, start, end)
+    if node.is_state or isinstance(node, Hold):
+        return node
+    node = rebuilt(node, lambda part: simplified(part, semantics))
+    if isinstance(node, And):
+        holds = [part for part in node.parts if isinstance(part, Hold)]
+        if len(holds) == len(node.parts) and len({hold.duration for hold in holds}) == 1:
+            return Hold(holds[0].duration, join(And, [hold.body for hold in holds]))
+    if semantics == "eager" and isinstance(node, Within) and isinstance(inner := node.body, Within):
+        start = node.start + inner.start
+        if inner.body.horizon <= inner.end - inner.start and start <= node.end:
+            return Within(inner.body, start, node.end)
     return node

@@ -1,9 +1,7 @@
 """Formulas as LaTeX mathematics, in the subset that MathJax and KaTeX both draw."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
+from typing import assert_never
 
 from twtl._syntax.tree import (
     And,
@@ -23,9 +21,6 @@ from twtl._syntax.tree import (
     Within,
 )
 
-if TYPE_CHECKING:
-    from twtl._formula import Formula
-
 _RELATIONS = {"<": r"\lt", "<=": r"\le", ">": r"\gt", ">=": r"\ge", "==": "=", "!=": r"\ne"}
 _CHAINS = {And: r" \land ", Or: r" \lor ", Concat: r" \cdot "}
 _INFIX = {"+": (1, " + "), "-": (1, " - "), "*": (2, r" \times ")}
@@ -38,12 +33,8 @@ _SYMBOLS = {c: "\\" + c for c in "_#$%&{} "} | {
 }
 
 
-def latex(formula: Formula) -> str:
-    """`formula` as the inside of a math environment. A named part shows as its name."""
-    return _node(formula.tree)
-
-
-def _node(node: Node) -> str:
+def latex(node: Node) -> str:
+    """`node` as the inside of a math environment. A named part shows as its name."""
     match node:
         case Constant(value):
             return r"\top" if value else r"\bot"
@@ -56,14 +47,16 @@ def _node(node: Node) -> str:
         case Hold(duration, body):
             return rf"H^{{{duration}}}\,{_operand(body, (Comparison,))}"
         case Within(body, start, end):
-            return rf"\left[{_node(body)}\right]^{{[{start},{end}]}}"
+            return rf"\left[{latex(body)}\right]^{{[{start},{end}]}}"
         case And(parts) | Or(parts) | Concat(parts):
             loose = (Comparison,) if isinstance(node, Concat) else ()
             return _CHAINS[type(node)].join([_operand(part, loose) for part in parts])
+        case _:
+            assert_never(node)
 
 
 def _operand(node: Node, loose: tuple[type, ...]) -> str:
-    return _brackets(_node(node), isinstance(node, (And, Or, Concat, *loose)))
+    return _brackets(latex(node), isinstance(node, (And, Or, Concat, *loose)))
 
 
 def _term(term: Term, at_least: int = 0) -> str:

@@ -1,72 +1,102 @@
 """The lengths of a formula: the values of j - i at which it can first be complete."""
 
-from collections.abc import Iterable
-from functools import lru_cache, reduce
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial, reduce
+from typing import Any, TypeAlias, assert_never, cast
+
+import numpy as np
 
 from twtl._errors import TwtlError
 from twtl._limits import MAX_SIZE
 from twtl._syntax.printer import show
-from twtl._syntax.tree import And, Concat, Named, Node, Or, Semantics, Within, children
+from twtl._syntax.tree import (
+    And,
+    Concat,
+    Hold,
+    Leaf,
+    Named,
+    Node,
+    Not,
+    Or,
+    Semantics,
+    Within,
+    subformulas,
+)
 
 Lengths: TypeAlias = tuple[range, ...]
 """A set of lengths, as ascending ranges that do not touch."""
 
-NEVER = 2**60
-"""The least length of a formula that has none, such as an eager window that is too tight."""
+NEVER = 2**52
+"""The time of what does not happen. Sums of a few of these do not overflow."""
 
 _MAX_PAIRS = 1_000_000
 
 
+def extent(
+    node: Node, semantics: Semantics, deadline: Callable[[Within], Any], *, longest: bool
+) -> Any:
+    """The greatest or least length of `node` under each window's `deadline`: a number or array."""
+    inside = partial(extent, semantics=semantics, deadline=deadline, longest=longest)
+    match node:
+        case Leaf() | Hold() | Not():
+            return node.horizon
+        case Named(_, body):
+            return inside(body)
+        case Within(body, start):
+            if longest or semantics != "eager":
+                return deadline(node)
+            least = start + inside(body)
+            return np.minimum(least + NEVER * (least > deadline(node)), NEVER)
+        case And(parts) | Or(parts):
+            pick = np.maximum if longest or isinstance(node, And) else np.minimum
+            return reduce(pick, map(inside, parts))
+        case Concat(parts):
+            return reduce(lambda x, y: np.minimum(x + y + 1, NEVER), map(inside, parts))
+        case _:
+            assert_never(node)
+
+
 @lru_cache(maxsize=2 * MAX_SIZE)
 def shortest(node: Node, semantics: Semantics) -> int:
-    """The least length of `node`, or `NEVER`."""
-    if node.is_state:
-        return 0
-    match node:
-        case Named(_, body):
-            return shortest(body, semantics)
-        case Within(body, start, end) if semantics == "eager":
-            least = start + shortest(body, semantics)
-            return least if least <= end else NEVER
-        case And(parts):
-            return max([shortest(part, semantics) for part in parts])
-        case Or(parts):
-            return min([shortest(part, semantics) for part in parts])
-        case Concat(parts):
-            return min(sum([shortest(part, semantics) + 1 for part in parts]) - 1, NEVER)
-    return node.horizon
+    """The least length of `node`, or `NEVER` if it has none, as a too tight eager window."""
+    return 0 if node.is_state else int(extent(node, semantics, lambda w: w.end, longest=False))
 
 
 def lengths(node: Node, semantics: Semantics) -> Lengths:
     """Every length of `node`."""
+    least = shortest(node, semantics)
     match node:
+        case Leaf() | Hold() | Not() | Within():
+            return _merged([range(least, node.horizon + 1)])
         case Named(_, body):
             return lengths(body, semantics)
-        case Within(_, _, end) if semantics == "eager":
-            return _merged([range(shortest(node, semantics), end + 1)])
-        case Or(parts):
-            return _merged([run for part in parts for run in lengths(part, semantics)])
-        case And(parts):
-            least = shortest(node, semantics)
+        case And(parts) | Or(parts):
             runs = [run for part in parts for run in lengths(part, semantics)]
             return _merged(range(max(run.start, least), run.stop) for run in runs)
         case Concat(parts):
             return reduce(followed_by, [lengths(part, semantics) for part in parts])
         case _:
-            return (range(node.horizon, node.horizon + 1),)
+            assert_never(node)
 
 
 def stretches(node: Node, semantics: Semantics) -> bool:
     """Whether `node` can use more samples than its horizon, as a gapped concatenation can."""
-    if semantics != "gapped" or node.is_state:
-        return False
-    match node:
-        case Named(_, body):
-            return stretches(body, semantics)
-        case And(parts) | Or(parts):
-            return any(stretches(part, semantics) for part in parts)
-    return isinstance(node, Concat)
+    if semantics == "gapped" and isinstance(node, Named | And | Or):
+        return any(stretches(part, semantics) for part in subformulas(node))
+    return semantics == "gapped" and isinstance(node, Concat)
+
+
+def splits(node: Concat, length: int, semantics: Semantics) -> Iterator[tuple[Lengths, int]]:
+    """For each part but the last: when it can end, and the latest end that lets the rest fit."""
+    needs = [shortest(part, semantics) + 1 for part in node.parts]
+    room, ends = length - sum(needs), cast(Lengths, (range(-1, 0),))
+    for part, need in zip(node.parts[:-1], needs, strict=False):
+        room += need
+        ends = followed_by(ends, changes(part, semantics))
+        if semantics == "gapped":
+            ends = (range(ends[0].start, NEVER),)
+        ends = _merged(range(run.start, min(run.stop, room + 1)) for run in ends)
+        yield ends, room
 
 
 def changes(node: Node, semantics: Semantics) -> Lengths:
@@ -79,7 +109,7 @@ def changes(node: Node, semantics: Semantics) -> Lengths:
 @lru_cache(maxsize=2 * MAX_SIZE)  # so that a formula built part by part is checked once
 def check_windows(node: Node, semantics: Semantics) -> None:
     """Refuse a window in `node` that is too tight for its body."""
-    for child in children(node):
+    for child in subformulas(node):
         if not child.is_state:
             check_windows(child, semantics)
     if isinstance(node, Within):

@@ -1,6 +1,7 @@
 """Trees as text that parses back to an equal tree."""
 
 import re
+from typing import assert_never
 
 from twtl._errors import TwtlError
 from twtl._syntax.tree import (
@@ -57,6 +58,8 @@ def show(node: Node) -> str:
                 loose = isinstance(last, Comparison) or isinstance(part, And | Or | Concat)
                 texts.append(_bracketed(part, loose))
             return " * ".join(texts)
+        case _:
+            assert_never(node)
 
 
 def show_term(term: Term, at_least: int = 0) -> str:

@@ -6,9 +6,9 @@ A `Term` is arithmetic over signals, and a `Node` is a formula. A node without `
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, cast, get_args
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias, TypeVar, assert_never, cast, get_args
 
 from twtl._errors import TwtlError
 from twtl._limits import MAX_DEPTH, MAX_HORIZON, MAX_SIZE
@@ -18,6 +18,8 @@ SEMANTICS: tuple[Semantics, ...] = get_args(Semantics)
 
 Operator: TypeAlias = Literal["+", "-", "*", "/", "neg", "abs", "sqrt", "min", "max"]
 Relation: TypeAlias = Literal["<", "<=", ">", ">=", "==", "!="]
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,11 @@ class _Measured:
     _hash: int = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        below = children(self)
+        item = cast("Node | Term", self)
+        below = children(item)
         size = 1 + sum(child.size for child in below)
         depth = 1 + max((child.depth for child in below), default=0)
-        horizon = _horizon(self)
+        horizon = _horizon(item)
         if size > MAX_SIZE:
             raise TwtlError(f"the formula has more than {MAX_SIZE:,} operators and operands")
         if depth > MAX_DEPTH:
@@ -48,7 +51,7 @@ class _Measured:
         values = tuple(getattr(self, name) for name in cast(tuple[str], self.__match_args__))
         vars(self).update(size=size, depth=depth, horizon=horizon, is_state=is_state)
         vars(self).update(
-            is_plain=_is_plain(self), _values=values, _hash=hash((type(self), values))
+            is_plain=_is_plain(item), _values=values, _hash=hash((type(self), values))
         )
 
     def __hash__(self) -> int:
@@ -83,22 +86,26 @@ class Arithmetic(_Measured):
     operands: tuple[Term, ...]
 
 
+class Leaf(_Measured):
+    """A formula with no formula inside it."""
+
+
 @dataclass(frozen=True, eq=False)
-class Constant(_Measured):
+class Constant(Leaf):
     """`true` or `false`."""
 
     value: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Proposition(_Measured):
+class Proposition(Leaf):
     """A Boolean signal, or a numeric one that is true where it is positive."""
 
     name: str
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison(_Measured):
+class Comparison(Leaf):
     """`left relation right`."""
 
     left: Term
@@ -179,32 +186,54 @@ Atom: TypeAlias = Proposition | Comparison
 Node: TypeAlias = Constant | Atom | Not | And | Or | Hold | Within | Concat | Named
 
 
-def children(item: object) -> tuple[Node | Term, ...]:
-    """The nodes or terms directly below `item`."""
-    match item:
+def subformulas(node: Node) -> tuple[Node, ...]:
+    """The formulas directly below `node`."""
+    match node:
+        case Leaf():
+            return ()
         case Not(body) | Hold(_, body) | Within(body) | Named(_, body):
             return (body,)
         case And(parts) | Or(parts) | Concat(parts):
             return parts
-        case Comparison(left, _, right):
-            return (left, right)
-        case Arithmetic(_, operands):
-            return operands
-    return ()
+        case _:
+            assert_never(node)
 
 
-def _horizon(item: object) -> int:
+def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
+    """`node` with each of its `subformulas` changed."""
+    match node:
+        case Leaf():
+            return node
+        case Not(body) | Hold(_, body) | Within(body) | Named(_, body):
+            return replace(node, body=change(body))
+        case And(parts) | Or(parts) | Concat(parts):
+            return join(type(node), map(change, parts))
+        case _:
+            assert_never(node)
+
+
+def children(item: Node | Term) -> tuple[Node | Term, ...]:
+    """The nodes or terms directly below `item`."""
+    if isinstance(item, Signal | Number | Arithmetic):
+        return item.operands if isinstance(item, Arithmetic) else ()
+    return (item.left, item.right) if isinstance(item, Comparison) else subformulas(item)
+
+
+def _horizon(item: Node | Term) -> int:
     match item:
-        case Hold(duration):
-            return duration
-        case Within(_, _, end):
-            return end
+        case Signal() | Number() | Arithmetic() | Leaf():
+            return 0
+        case Hold(steps) | Within(_, _, steps):
+            return steps
         case Concat(parts):
             return sum(part.horizon + 1 for part in parts) - 1
-    return max((child.horizon for child in children(item)), default=0)
+        case Not() | And() | Or() | Named():
+            return max(child.horizon for child in children(item))
+        case _:
+            assert_never(item)
 
 
-def _is_plain(item: object) -> bool:
+def _is_plain(item: Node | Term) -> bool:
     below = children(item)
     opened = below[:1] if isinstance(item, Concat) else below if isinstance(item, And | Or) else ()
     if isinstance(item, Named) or any(type(child) is type(item) for child in opened):
@@ -258,17 +287,28 @@ def calculate(operator: Operator, *operands: Term) -> Term:
 
 def unnamed(node: Node) -> Node:
     """`node` with every name written out: the tree that decides results and equality."""
-    match node:
-        case _ if node.is_plain:
-            return node
-        case Named(_, body):
-            return unnamed(body)
-        case Not(body):
-            return Not(unnamed(body))
-        case Hold(duration, body):
-            return Hold(duration, unnamed(body))
-        case Within(body, start, end):
-            return Within(unnamed(body), start, end)
-        case And(parts) | Or(parts) | Concat(parts):
-            return join(type(node), [unnamed(part) for part in parts])
-    return node
+    if isinstance(node, Named):
+        return unnamed(node.body)
+    return node if node.is_plain else rebuilt(node, unnamed)
+
+
+def fold_state(
+    state: Node,
+    leaf: Callable[[Atom | Constant, bool], _T],
+    every: Callable[[list[_T]], _T],
+    some: Callable[[list[_T]], _T],
+    wanted: bool = True,
+) -> _T:
+    """A state's value in an algebra without negation. `leaf` is told which truth is `wanted`."""
+    match state:
+        case Leaf():
+            return leaf(state, wanted)
+        case Named(_, body) | Not(body):
+            return fold_state(body, leaf, every, some, wanted != isinstance(state, Not))
+        case And(parts) | Or(parts):
+            values = [fold_state(part, leaf, every, some, wanted) for part in parts]
+            return (every if isinstance(state, And) == wanted else some)(values)
+        case Hold() | Within() | Concat():
+            raise AssertionError(f"not a state: {state}")
+        case _:
+            assert_never(state)

@@ -7,7 +7,7 @@ of the signals at which some states hold and others do not.
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import numpy as np
 
@@ -17,7 +17,20 @@ from twtl._robustness.graph import Graph, Ref
 from twtl._robustness.program import Program
 from twtl._robustness.trace import Array
 from twtl._syntax.lengths import changes, shortest
-from twtl._syntax.tree import And, Concat, Hold, Node, Not, Number, Or, Semantics, Within, walk
+from twtl._syntax.tree import (
+    And,
+    Concat,
+    Hold,
+    Leaf,
+    Named,
+    Node,
+    Not,
+    Number,
+    Or,
+    Semantics,
+    Within,
+    walk,
+)
 
 Demands: TypeAlias = frozenset[tuple[Node, bool]]
 """States, and the truth that each must have."""
@@ -38,7 +51,7 @@ class Samples:
     def __init__(self, formula: Formula, ranges: Mapping[str, tuple[float, float]]) -> None:
         numbers = [item.value for item in walk(formula.plain) if isinstance(item, Number)]
         reach = 2 * min(max(map(abs, [1.0, *numbers])), 1e100)
-        numeric = Evaluator(formula.plain, formula.semantics).numeric
+        numeric = formula.evaluator.numeric
         self.booleans = set(formula.signals) - numeric - set(ranges)
         # A formula of constants reads no signal, but its traces still need a length.
         names = [*formula.signals, *ranges] or ["time"]
@@ -124,9 +137,11 @@ class Schedule:
         """Add demands under which `node` has this truth on i..j. Returns whether it found any."""
         if j - i < shortest(node, self._semantics):
             return not truth
+        if node.is_state or isinstance(node, Leaf):
+            return self._demand(i, _split(node, truth))
         match node:
-            case _ if node.is_state:
-                return self._demand(i, _split(node, truth))
+            case Named(_, body):
+                return self.force(body, i, j, truth)
             case Not(body):
                 return self.force(body, i, i + body.horizon, not truth)
             case Hold(duration, body):
@@ -146,7 +161,12 @@ class Schedule:
                 if truth:
                     return self._one(times, lambda t: self.force(body, t, e, True))
                 return all(self.force(body, t, e, False) for t in times)
-        assert isinstance(node, Concat)
+            case Concat():
+                return self._sequence(node, i, j, truth)
+            case _:
+                assert_never(node)
+
+    def _sequence(self, node: Concat, i: int, j: int, truth: bool) -> bool:
         if self._semantics == "gapped" and not truth:
             return self._one(range(_TRIES), lambda _: self._out_of_order(node.parts, i, j))
         if truth:
