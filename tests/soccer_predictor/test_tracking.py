@@ -109,7 +109,7 @@ def test_a_ball_where_none_can_be_is_missing(read, stand_in):
 
 
 @pytest.mark.parametrize(
-    ("name", "unit"), [("time", 1), ("Time [s]", 1), ("timestamp", 1000), ("frame_id", 25)]
+    ("name", "unit"), [("time", 1), ("Time [s]", 1), ("Time (ms)", 1000), ("frame_id", 25)]
 )
 def test_lost_rows_take_their_time_though_a_rate_is_given(read, name, unit):
     data = table().query("not 0.5 < time < 0.9")
@@ -195,6 +195,7 @@ def both_halves():
         (table().assign(ball_z=11.0), "has to be in metres"),
         (both_halves(), "change ends"),
         (table().assign(time=table().time * 1e4), "in seconds"),
+        (table().assign(time=table().time * 1e3), "a sample every 40 s"),
         (moved(table(), lambda x: x + 52.5), "does not fit a pitch"),
         (moved(table(), lambda x: x / 105, lambda y: y / 68), "does not fit a pitch"),
     ],

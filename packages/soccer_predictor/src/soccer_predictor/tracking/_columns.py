@@ -14,7 +14,7 @@ PLAYER = re.compile(r"((?:home|away).+)(?<!_vel)(?<!_velocity)(?<!_speed)(?<!_ac
 _SPELLINGS = {
     "period": ("period", "period_id", "half"),
     "frame": ("frame", "frame_id"),
-    "time": ("time", "time_s", "timestamp"),
+    "time": ("time", "time_s", "timestamp", "time_ms", "time_us", "time_ns"),
     "in_play": ("in_play", "inplay", "ball_status", "ball_state"),
     **{name: (name,) for name in ("ball_x", "ball_y", "ball_z")},
 }

@@ -22,7 +22,7 @@ from soccer_predictor.game._frames import (
 )
 from soccer_predictor.tracking._possession import HEIGHT, owners
 
-MOST_SECONDS = 4 * 3600
+MOST_SECONDS, _LONGEST_STEP = 4 * 3600, 1.5
 _LONGEST_GAP = 0.5
 """Seconds. Whatever is missing for longer is not interpolated."""
 _SHORTEST_SPELL = 2 * RATE
@@ -114,13 +114,14 @@ def _period(tracks: Tracks, number: int) -> tuple[Frames, Ints]:
             f"its time does not rise after sample {np.flatnonzero(rows)[backwards[0]] + 1}. "
             "It needs one row for each moment, in order, and a column `period` if time restarts."
         )
-    if time[-1] > MOST_SECONDS:
+    step = float(np.median(np.diff(time))) if len(time) > 1 else 0
+    if time[-1] > MOST_SECONDS or step > _LONGEST_STEP:
         raise SoccerError(
-            f"period {number} lasts {time[-1]:,.0f} s, and the limit is {MOST_SECONDS:,}. "
-            "Is its time in seconds?"
+            f"period {number} lasts {time[-1]:,.0f} s with a sample every {step:g} s, and the "
+            f"limits are {MOST_SECONDS:,} and {_LONGEST_STEP}. Is its time in seconds?"
         )
     grid = np.arange(int(time[-1] * RATE + 1e-6) + 1) / RATE
-    ball, players = (_resampled(a[rows], time, grid) for a in (tracks.ball, tracks.players))
+    ball, players = (_resampled(a[rows], time, step, grid) for a in (tracks.ball, tracks.players))
     ball, height = ball[:, :2], ball[:, 2]
     if _home_attacks_left(players, tracks.away, number):
         ball, players = -ball, -players
@@ -136,11 +137,11 @@ def _period(tracks: Tracks, number: int) -> tuple[Frames, Ints]:
     return Frames(teams, ball, _active(teams, ball), still, team, owner, in_play, no_goals), movers
 
 
-def _resampled(values: Floats, time: Floats, grid: Floats) -> Floats:
+def _resampled(values: Floats, time: Floats, step: float, grid: Floats) -> Floats:
     """Linear interpolation of each column, with NaN across long gaps."""
     columns = values.reshape(len(time), -1).T
     out = np.full((len(columns), len(grid)), np.nan, np.float32)
-    longest = max(_LONGEST_GAP, 1.5 * float(np.median(np.diff(time))) if len(time) > 1 else 0)
+    longest = max(_LONGEST_GAP, 1.5 * step)
     for column, resampled in zip(columns, out, strict=True):
         if (known := np.isfinite(column)).any():
             times = np.concatenate([[-np.inf], time[known], [np.inf]])
