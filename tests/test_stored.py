@@ -29,6 +29,6 @@ def assert_holds(found, recorded, tolerance, where):
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_stored_file_gives_what_it_gave(name, tmp_path):
     found = runpy.run_path(str(STORED / "readings.py"))["read"](name, tmp_path)
-    # A resumed run draws new episodes, so it agrees only roughly.
-    tolerance = 0.05 if name.startswith("resume") else 1e-4
+    # An update magnifies the rounding of another CPU.
+    tolerance = 0.01 if name.startswith("resume") else 1e-4
     assert_holds(found, RECORDED[name], tolerance, name)

@@ -55,10 +55,11 @@ def resumed(name):
     )
     after = (run.folder / "progress.csv").read_text()
     row = list(csv.DictReader(after.splitlines()))[before.count("\n") - 1]
+    figures = ("steps", "episodes", "alpha", "entropy", "value_loss")
     prior = ("offline_", "clone_", "predictor_", "hold_last_", "steps")
     return {
         "rows kept": after.startswith(before),
-        "row": {key: float(row[key]) for key in ("steps", "episodes", "alpha", "entropy")},
+        "row": {key: float(row[key]) for key in figures},
         "summary": {key: value for key, value in run.summary.items() if key.startswith(prior)},
     }
 
