@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[
@@ -62,6 +63,13 @@ def test_the_readmes_commands_run_on_an_externally_managed_python(last_call):
 @needs_debian
 def test_ci_runs_there_too_and_ends_with_the_readmes_tests(last_call):
     assert COMMANDS[1].endswith(last_call("bash .ci/run"))
+
+
+@pytest.mark.skipif(not (ROOT / "uv.lock").exists(), reason="uv did not make this environment")
+def test_no_python_is_given_a_beta_of_numba():
+    locked = tomllib.loads((ROOT / "uv.lock").read_text())["package"]
+    versions = [Version(package["version"]) for package in locked if package["name"] == "numba"]
+    assert versions and not any(version.is_prerelease for version in versions)
 
 
 @pytest.mark.parametrize(
