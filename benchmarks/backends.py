@@ -15,8 +15,8 @@ from scipy import stats
 
 import appo
 from appo.environment._backends import ENVPOOL_TWINS
-from appo.learning._device import placed
-from appo.play._evaluation import play
+from appo.networks._device import placed
+from appo.play._arena import play
 
 STEPS, EPISODES, MOST_STEPS = 60_000, 100, 250
 

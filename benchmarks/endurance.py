@@ -23,7 +23,7 @@ ROWS = 32 * 32
 TRAIN = """
 import sys
 from appo.commands._train import main
-from appo.learning import _session
+from appo.training import _session
 _session.CHECKPOINT_SECONDS = float(sys.argv[1])
 main(sys.argv[2:])
 """

@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 
 import appo
+from appo._setup import Setup
 from appo.comparison._statistics import ratio_of_medians
 from appo.environment._problem import Problem
-from appo.learning._learner import Learner
-from appo.offline._actors import as_actor, resolve_offline
-from appo.play._arena import random_actor
-from appo.play._evaluation import outcomes, play
+from appo.play._arena import play, random_actor
+from appo.play._figures import outcomes
+from appo.ppo._learner import PpoLearner
+from appo.prior._actors import as_actor, resolve_offline
 
 SEEDS = range(100, 105)
 """The defaults were tuned on seeds 0 to 4, and never on these."""
@@ -125,7 +126,9 @@ def offline(out, workers):
         plain = (
             appo.Settings(seed=seed, evaluation_episodes=1).resolved(problem) for seed in SEEDS
         )
-        clones = [Learner.start(problem, settings, ONE_CORE).prior.clone for settings in plain]
+        clones = [
+            PpoLearner.start(Setup(problem, settings, ONE_CORE)).prior.clone for settings in plain
+        ]
         cells = []
         for policies in ([resolve_offline(problem.task.offline)], clones):
             for noise in (rng, None):

@@ -9,9 +9,10 @@ progress, rewards and shaping.
 import time
 
 import appo
+from appo._setup import Setup
 from appo.environment._problem import Problem
-from appo.learning._device import placed
-from appo.learning._learner import Learner
+from appo.networks._device import placed
+from appo.ppo._learner import PpoLearner
 from appo.reward._monitor import TaskMonitor
 from appo.reward._referee import Referee
 from appo.reward._shaping import Shaper
@@ -39,7 +40,7 @@ def shares(name, **changes):
     problem = Problem.of(appo.load_task(name))
     settings = appo.Settings(evaluation_episodes=1, **changes).resolved(problem)
     with placed(problem, ONE_CORE):
-        rows = Learner.start(problem, settings, ONE_CORE).run()
+        rows = PpoLearner.start(Setup(problem, settings, ONE_CORE)).run()
         first = next(rows)["steps"]
         spent.update(dict.fromkeys(spent, 0.0))
         start = time.perf_counter()

@@ -15,11 +15,13 @@ from learning import ONE_CORE, SEEDS, table_head, table_row, thousands
 from matplotlib.figure import Figure
 
 import appo
+from appo._setup import Setup
 from appo.comparison._statistics import interquartile_mean, ratio_of_medians
 from appo.environment._problem import Problem
-from appo.learning._device import placed
-from appo.learning._learner import Learner
-from appo.play._evaluation import outcomes, play
+from appo.networks._device import placed
+from appo.play._arena import play
+from appo.play._figures import outcomes
+from appo.ppo._learner import PpoLearner
 
 OUT = Path("runs/returns")
 
@@ -34,11 +36,11 @@ def kept(name, measure):
     return json.loads(path.read_text())
 
 
-def trained(task, kind=Learner, watch=lambda learner: None, **settings):
+def trained(task, kind=PpoLearner, watch=lambda learner: None, **settings):
     problem = Problem.of(task)
     with placed(problem, ONE_CORE):
         resolved = appo.Settings(evaluation_episodes=1, **settings).resolved(problem)
-        learner = kind.start(problem, resolved, ONE_CORE)
+        learner = kind.start(Setup(problem, resolved, ONE_CORE))
         for _ in learner.run():
             watch(learner)
     return learner
@@ -88,14 +90,14 @@ class HandWritten:
     def reset(self, mask):
         pass
 
-    def reward(self, state, *rest):
-        return (1 - self.gamma) * self.quality(state.observation, state.stage)
+    def reward(self, state, signals, judgement, terminal, rates):
+        return (1 - rates.gamma) * self.quality(state.observation, state.stage)
 
 
-class DenseLearner(Learner):
+class DenseLearner(PpoLearner):
     @property
     def shaping(self):
-        return HandWritten(DENSE[self.problem.task.name])
+        return HandWritten(DENSE[self.setup.problem.task.name])
 
 
 def dense():
@@ -109,7 +111,9 @@ def dense():
     for label, given in rows.items():
 
         def solve(name, seed, given=given):
-            return trained(appo.load_task(name), seed=seed, until_solved=True, **given).steps
+            return trained(
+                appo.load_task(name), seed=seed, until_solved=True, **given
+            ).scoreboard.steps
 
         found = [
             [kept(f"dense-{n}-{label}-{s}", lambda n=n, s=s: solve(n, s)) for s in SEEDS]
@@ -141,7 +145,7 @@ def published():
 
         def final(seed, env=env, steps=steps, greedy=greedy):
             learner = plain_ppo(env, seed, steps)
-            return env_return(learner.problem, learner.policy, 100, greedy=greedy)
+            return env_return(learner.setup.problem, learner.policy, 100, greedy=greedy)
 
         found = [kept(f"published-{env}-{seed}", lambda s=seed: final(s)) for seed in SEEDS]
         each = ", ".join(f"{value:.0f}" for value in found)
@@ -193,7 +197,7 @@ OWN_METHODS = {
 def noisy_expert(env, own):
     """The published version's offline policy, and its return."""
     learner = plain_ppo(env, 0, min(own.steps, EXPERT_STEPS))
-    problem, policy, clean = learner.problem, learner.policy, learner.policy.arrays()
+    problem, policy, clean = learner.setup.problem, learner.policy, learner.policy.arrays()
     rng = np.random.default_rng(0)
     noise = {k: rng.normal(0, v.std(), v.shape) for k, v in clean.items() if k.startswith("w")}
     for size in 0.1 * 1.1 ** np.arange(60):
@@ -208,12 +212,14 @@ def curve(task, own, method, seed):
     points = []
 
     def add(learner, episodes):
-        score = env_return(learner.problem, learner.policy, episodes, seed=[seed, learner.steps])
-        points.append((learner.steps, score))
+        score = env_return(
+            learner.setup.problem, learner.policy, episodes, seed=[seed, learner.scoreboard.steps]
+        )
+        points.append((learner.scoreboard.steps, score))
 
     def watch(learner):
         # Earlier points would be missing for the methods that first play the offline policy.
-        if learner.steps % own.every == 0 and learner.steps > 10_000:
+        if learner.scoreboard.steps % own.every == 0 and learner.scoreboard.steps > 10_000:
             add(learner, own.episodes)
 
     given = {"seed": seed, "steps": own.steps, **own.settings, **OWN_METHODS[method]}

@@ -9,19 +9,22 @@ with an observation of 128 numbers and 19 actions, and with no predictor.
 import sys
 import time
 import warnings
+from dataclasses import replace
 
 import envpool
 import gymnasium as gym
 import numpy as np
 
 import appo
+from appo._setup import Setup
 from appo.environment._problem import Problem
-from appo.learning._collectors import collectors
-from appo.learning._device import placed
-from appo.learning._ppo import update
-from appo.learning._rollout import Plan
-from appo.policy._optimiser import Optimiser
+from appo.networks._device import placed
 from appo.policy._policy import Policy
+from appo.ppo._collectors import collectors
+from appo.ppo._rollout import Collection
+from appo.ppo._scaling import Scaling
+from appo.ppo._update import update
+from appo.reward._shaping import Rates
 
 ROLLOUT, EPOCHS, ROUNDS = 128, 8, 10
 
@@ -59,15 +62,17 @@ def loop_costs(address):
     problem = Problem.of(appo.Task(StandIn, "[received]^[0,20]", **keys))
     settings = appo.Settings(method="ppo", epochs=EPOCHS, minibatch=256).resolved(problem)
     policy, rng = Policy(problem, 64, 0), np.random.default_rng(0)
-    optimiser, work = Optimiser(policy.network), Plan(ROLLOUT, 0.98, 0.95, 0, np.full(2, -1)).follow
+    scaling = Scaling()
+    work = Collection(ROLLOUT, Rates(0.98, 0), 0.95, scaling, np.full(2, -1))
     with placed(problem, appo.Machine()) as here:
-        alone = Plan(ROLLOUT, 0.98, 0.95, 0, np.full(1, -1)).follow
-        with collectors(problem, 1, rng, here, None) as gather:
+        alone = work._replace(cuts=np.full(1, -1))
+        with collectors(Setup(problem, replace(settings, envs=1), here), rng, None) as gather:
             acting = seconds(lambda: gather(alone, policy), ROUNDS) / ROLLOUT
-        with collectors(problem, 2, rng, appo.Machine(collectors=2, ray=address), None) as gather:
+        there = appo.Machine(collectors=2, ray=address)
+        with collectors(Setup(problem, replace(settings, envs=2), there), rng, None) as gather:
             traffic = seconds(lambda: gather(work, policy), ROUNDS) / 2
-            rollout = gather(work, policy)
-        learning = seconds(lambda: update(policy, optimiser, rollout, settings, 1e-3, rng), ROUNDS)
+            given = (policy.network.optimiser(), scaling, gather(work, policy), settings)
+        learning = seconds(lambda: update(policy, *given, 1e-3, rng), ROUNDS)
     return acting, learning / (2 * ROLLOUT), traffic
 
 

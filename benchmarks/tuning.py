@@ -13,9 +13,11 @@ from learning import ONE_CORE, TUNED_ON, table_head, table_row
 from returns import kept
 
 import appo
+from appo._setup import Setup
 from appo.environment._problem import Problem
-from appo.learning._device import placed
-from appo.learning._learner import SOLVED_RATE, Learner
+from appo.networks._device import placed
+from appo.play._figures import SOLVED_RATE
+from appo.ppo._learner import PpoLearner
 
 CHOICES = {
     "learning_rate": [3e-4, 6e-4, 1e-3, 2.5e-3, 5e-3],
@@ -36,11 +38,11 @@ def cost(name, limit, settings):
     problem = Problem.of(appo.load_task(name))
     with placed(problem, ONE_CORE):
         resolved = appo.Settings(evaluation_episodes=1, **settings).resolved(problem)
-        learner = Learner.start(problem, resolved, ONE_CORE)
+        learner = PpoLearner.start(Setup(problem, resolved, ONE_CORE))
         with closing(learner.run()) as rows:
-            row = next(row for row in rows if learner.solved or row["steps"] >= limit)
+            row = next(row for row in rows if learner.scoreboard.solved or row["steps"] >= limit)
     short = max(1 - row["success_rate"] / SOLVED_RATE, 0)
-    return row["steps"] if learner.solved else limit * (1 + short)
+    return row["steps"] if learner.scoreboard.solved else limit * (1 + short)
 
 
 def score(method, number, settings, tasks, seeds, limit):

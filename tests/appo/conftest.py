@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from threadpoolctl import threadpool_limits
 
 from appo import Machine, Task
@@ -49,10 +50,13 @@ class Corridor(gym.Env):
 
 
 @pytest.fixture(autouse=True, scope="module")
-def one_blas_thread():
+def one_thread():
     """As in `appo.train`. Several threads only wait for each other on networks this small."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
     with threadpool_limits(1, "blas"):
         yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture

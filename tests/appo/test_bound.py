@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import appo
-from appo.learning._bound import penalty
-from appo.runs._folder import read_progress
+from appo.ppo._bound import penalty
+from appo.runs._progress import read_progress
 
 STATES, ACTIONS = 5, 3
 

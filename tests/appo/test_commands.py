@@ -8,7 +8,7 @@ import pytest
 
 import appo
 from appo.commands import _compare, _train
-from appo.commands._shell import given, parse
+from appo.commands._shell import command, given
 
 GOOD = """\
 env = "Pendulum-v1"
@@ -58,7 +58,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ('"sin"', '"cos"', "'cos' stands twice"),
         ('["cos", "sin", "speed"]', '"cos"', "'observation' has the wrong kind of value"),
         ("[0,199]", "[0,200]", "can't settle within an episode"),
-        ("[0,199]", "[0,49]", "50"),
+        ("[0,199]", "[0,49]", "The smallest deadline that would do is 50."),
         (FIRST, FIRST.replace("= ", "=\xa0"), r"env =\xa0"),
         (FIRST, "", "'env' is missing"),
         (FIRST, "env = Pendulum-v1", "not valid TOML"),
@@ -132,8 +132,8 @@ def test_the_installed_command_refuses_with_one_line_and_without_torch(tmp_path)
     ],
 )
 def test_a_setting_counts_as_given_however_it_is_spelt(arguments, expected):
-    options = parse(_train.Options, "appo-train", arguments.split())
-    assert given(options.settings, arguments.split()) == expected
+    with command("appo-train", _train.Options, arguments.split()) as options:
+        assert given(options.settings) == expected
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

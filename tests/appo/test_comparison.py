@@ -5,7 +5,7 @@ import pytest
 
 import appo
 from appo.comparison._statistics import interquartile_mean, ratio_of_medians
-from appo.runs._folder import read_progress
+from appo.runs._progress import read_progress
 
 
 def test_the_interquartile_mean_leaves_out_the_outer_quarters():

@@ -10,9 +10,9 @@ import pytest
 
 import appo
 from appo.commands import _record, _train
+from appo.demonstrations._datasets import read_demonstrations
+from appo.demonstrations._replay import replay
 from appo.environment._problem import Problem
-from appo.offline._datasets import read_demonstrations
-from appo.offline._demonstrations import replay
 
 # Two episodes in the corridor. The first goes there and back, and the second stays at home.
 PATHS = [[0, 1, 2, 3, 4, 4, 4, 4, 3, 2, 1, 0], [0, 0, 0, 0, 0, 0, 0]]

@@ -9,8 +9,8 @@ import pytest
 
 import appo
 from appo import AppoError, Task
-from appo.play._evaluation import latest, tallies
-from appo.reward._shaping import Shaping
+from appo.play._figures import latest, tallies
+from appo.reward._shaping import Rates, Shaping
 
 SMALL = {"envs": 4, "steps": 400, "evaluation_episodes": 6}
 
@@ -86,8 +86,8 @@ def test_a_hidden_image_stays_in_the_observation(arena):
 
 def test_the_potential_is_the_robustness_of_the_forecast(arena):
     task = ticking(predictor=Seer(), forecast="[H^1 soon >= 0.7]^[0,3]")
-    playing = arena(task, shaping=Shaping(np.ones(1), 0.9, "mean", guidance=False))
-    paid = [playing.step(np.zeros((1, 1))).shaping[0] for _ in range(10)]
+    playing = arena(task, shaping=Shaping(np.ones(1), "mean", task.predictor))
+    paid = [playing.step(np.zeros((1, 1)), Rates(0.9, 0)).shaping[0] for _ in range(10)]
     # The second predicted value is held, so the best window is all of that value.
     potential = np.array([0, *((1 + (t + 1) / 10 - 0.7) / 2 for t in range(1, 10)), 0])
     assert paid == pytest.approx(0.9 * potential[1:] - potential[:-1])

@@ -5,11 +5,14 @@ import pytest
 import torch
 
 import appo
+from appo._setup import Setup
 from appo.environment._problem import Problem
-from appo.learning._learner import Learner
-from appo.play._evaluation import outcomes, play
-from appo.policy._kernels import alpha_of
+from appo.play._arena import play
+from appo.play._figures import outcomes
+from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
+from appo.ppo._learner import PpoLearner
+from appo.ppo._scaling import Scaling
 
 CPU = appo.Machine(device="cpu", threads=1)
 SMALL = {"steps": 30_000, "evaluation_episodes": 100}
@@ -23,7 +26,9 @@ def shaky(observation, stage, rng):
 
 def start(task, **settings):
     problem = Problem.of(task)
-    return Learner.start(problem, appo.Settings(**SMALL | settings).resolved(problem), CPU)
+    return PpoLearner.start(
+        Setup(problem, appo.Settings(**SMALL | settings).resolved(problem), CPU)
+    )
 
 
 def rates(learner):
@@ -34,14 +39,14 @@ def rates(learner):
 def test_every_method_learns_the_corridor(corridor, method):
     learner = start(corridor(offline=shaky), method=method)
     assert rates(learner)[-1] >= 0.9
-    assert 30_000 - 32 < learner.steps <= 30_000
+    assert 30_000 - 32 < learner.scoreboard.steps <= 30_000
 
 
 def test_the_four_key_pendulum_is_solved_with_no_prior_knowledge(request):
     task = appo.load_task(request.config.rootpath / "examples/pendulum.toml")
     learner = start(task, steps=500_000, until_solved=True)
     rates(learner)
-    assert learner.solved and learner.steps < 150_000
+    assert learner.scoreboard.solved and learner.scoreboard.steps < 150_000
 
 
 @pytest.mark.parametrize("method", ["appo", "bc-init"])
@@ -98,7 +103,7 @@ def test_an_offline_policy_is_used_only_if_it_beats_chance(corridor, offline, dr
     learner = start(corridor(offline=offline))
     assert learner.prior.report["offline_dropped"] == dropped
     assert (learner.policy.offline is None) == dropped
-    assert learner.steps == 2048 + (2048 if dropped else 6144)
+    assert learner.scoreboard.steps == 2048 + (2048 if dropped else 6144)
 
 
 def test_a_run_that_dropped_its_offline_policy_loads_and_resumes(corridor, tmp_path):
@@ -117,8 +122,9 @@ def test_the_clones_held_out_error_is_the_scripts_own_noise(corridor):
 def test_the_warm_critic_knows_the_offline_policys_return(corridor, arena):
     task = corridor(offline=lambda observation, stage: stage == 0)
     learner = start(task, method="mixing", gamma=0.9)
+    value = learner.scaling.values(learner.policy.read(arena(task).state).critic)[0]
     # The script waits at the far end only until it has met the stage, and is home on step 9.
-    assert learner.policy.values(arena(task).state)[0] == pytest.approx(0.9**8, abs=0.02)
+    assert value == pytest.approx(0.9**8, abs=0.02)
 
 
 def test_rescaling_changes_neither_the_policy_nor_the_values(corridor, arena):
@@ -126,13 +132,15 @@ def test_rescaling_changes_neither_the_policy_nor_the_values(corridor, arena):
     policy = Policy(envs.referee.problem, 8, seed=0)
     policy.load(policy.arrays() | {"w3": rng.normal(size=(2, 8, 3)).astype(np.float32)})
     state = envs.step(np.float32([[0], [1], [1]])).state
-    before = policy.read(state)
+    before, scaling = policy.read(state), Scaling()
     policy.rescale_inputs(rng.normal(2, 3, (50, state.features.shape[1])))
-    assert policy.rescale_critic(rng.normal(40, 9, 50)).std() == pytest.approx(1, abs=0.01)
+    assert scaling.targets(rng.normal(40, 9, 50), policy.network).std() == pytest.approx(
+        1, abs=0.01
+    )
     after = policy.read(state)
     assert not np.allclose(after.inputs, before.inputs)
     assert after.rows == pytest.approx(before.rows, abs=1e-4)
-    assert after.values == pytest.approx(before.values, abs=1e-4)
+    assert scaling.values(after.critic) == pytest.approx(before.critic, abs=1e-4)
 
 
 def test_the_lstm_beats_hold_last_and_never_touches_the_true_reward(corridor, arena):
@@ -166,7 +174,7 @@ def test_a_run_that_relapses_ends_with_its_best_policy(corridor):
             learner.policy.network.b3.data[0, 0] = torch.tensor([9.0, -9.0, 9.0])
     assert row["success_rate"] < 0.5
     rng = np.random.default_rng(0)
-    episodes = play(learner.problem, learner.policy.actor(rng), 100, rng, CPU)
+    episodes = play(learner.setup.problem, learner.policy.actor(rng), 100, rng, CPU)
     assert outcomes(episodes)["success_rate"] > 0.9
 
 

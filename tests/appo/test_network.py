@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from appo.policy._dense import add_and_tanh
-from appo.policy._network import ActorCritic
-from appo.policy._optimiser import Optimiser
+from appo.networks._adam import Adam
+from appo.networks._dense import DenseNetwork
+from appo.networks._kernels import add_and_tanh
 
 
 def scrambled(inputs, image_shape, hidden):
-    network = ActorCritic(inputs, image_shape, hidden, 5, seed=0)
+    network = DenseNetwork(inputs, image_shape, hidden, 5, seed=0)
     generator = torch.Generator().manual_seed(1)
     with torch.no_grad():
         for parameter in network.parameters():
@@ -27,7 +27,7 @@ def scrambled(inputs, image_shape, hidden):
 def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, image_shape, hidden):
     ours = scrambled(inputs, image_shape, hidden)
     theirs, rng = copy.deepcopy(ours), np.random.default_rng(0)
-    optimiser, adam = Optimiser(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    optimiser, adam = Adam(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
     for size in (3, 1e-3, 1, 0.1):
         features = 3 * rng.standard_normal((count, inputs), np.float32)
         image = rng.integers(256, size=(count, *image_shape), dtype=np.uint8)
@@ -62,7 +62,7 @@ def test_a_copy_of_a_network_that_has_run_follows_its_own_weights():
     features = np.ones((1, 2), np.float32)
     before = network.outputs(features, no_image)
     other = copy.deepcopy(network)
-    Optimiser(other)
+    Adam(other)
     other.b3.data += 1
     assert other.outputs(features, no_image) == pytest.approx(before + 1)
     assert network.outputs(features, no_image) == pytest.approx(before)

@@ -11,7 +11,7 @@ import pytest
 
 import appo
 from appo import _workers
-from appo.runs._folder import read_progress
+from appo.runs._progress import read_progress
 from appo.tasks.field import Field
 
 SMALL = {"steps": 3000, "envs": 4, "rollout": 32, "learning_rate": 1e-3, "evaluation_episodes": 20}
@@ -98,7 +98,7 @@ def test_collectors_train_and_a_lost_one_is_a_clear_error(cluster, tmp_path):
                 addresses.update(end.ip for pair in ends for end in pair if end)
 
     options = {"out": tmp_path / "run", "quiet": True, **SMALL}
-    with pytest.raises(appo.AppoError, match=r"collector on the Ray cluster has died.*is intact"):
+    with pytest.raises(appo.AppoError, match=r"worker on the Ray cluster has died.*is intact"):
         appo.train(task, machine=machine, callback=note_sockets, **options)
     steps = read_progress(tmp_path / "run")["steps"]
     assert len(steps) > 5

@@ -15,7 +15,7 @@ from scipy import stats
 import appo
 from appo.commands import _evaluate, _export, _train
 from appo.reports import _check
-from appo.reports._survey import wilson
+from appo.reports._evaluation import wilson
 
 SMALL = {"steps": 4000, "envs": 8, "rollout": 32, "offline_steps": 800, "evaluation_episodes": 8}
 TWO_STAGES = "[high]^[0,1] * [x < 0]^[0,1]"

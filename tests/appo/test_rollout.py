@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appo import Task
-from appo.learning._rollout import collect, generalised_advantages
 from appo.policy._policy import Policy
+from appo.ppo._rollout import Collection, generalised_advantages
+from appo.ppo._scaling import Scaling
+from appo.reward._shaping import Rates
 
 
 def constant_critic(problem, value):
@@ -16,6 +18,11 @@ def constant_critic(problem, value):
     with torch.no_grad():
         policy.network.b3[1, 0, 0] = value
     return policy
+
+
+def collect(envs, policy, length, rng, gamma, gae_lambda):
+    collection = Collection(length, Rates(gamma, 0), gae_lambda, Scaling(), np.full(1, -1))
+    return collection.run(envs, policy, rng, slice(None))
 
 
 def test_advantages_of_three_steps_worked_by_hand():
@@ -54,7 +61,7 @@ def test_a_time_limit_is_bootstrapped_and_a_terminal_state_is_not(tape, arena, t
 def test_the_bootstrap_is_from_the_last_state_and_not_from_the_next_episodes_first(tape, arena):
     envs = arena(tape("x > 9", [1, 2, 3], mode="repeat"))
     policy = constant_critic(envs.referee.problem, 0)
-    policy.values = lambda state: state.features[:, 0]
+    policy.outputs = lambda features, image: np.stack([features] * 2)
     rollout = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=0)
     assert rollout.returns[-1] == 0.5 * 3
 

@@ -20,10 +20,11 @@ from safetensors.numpy import load_file, save_file
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import appo
-from appo.learning import _session
+from appo.ppo._learner import PpoLearner
 from appo.runs._checkpoint import read_checkpoint
-from appo.runs._folder import read_progress
+from appo.runs._progress import read_progress
 from appo.tasks.field import Field
+from appo.training import _session
 
 SMALL = {"envs": 4, "rollout": 32, "minibatch": 64, "epochs": 2, "evaluation_episodes": 8}
 CHECKPOINT = "checkpoint.safetensors"
@@ -88,11 +89,11 @@ def test_a_signal_saves_every_row_and_gives_the_handler_back(tmp_path, number):
 
 def test_a_resumed_learner_is_the_one_that_was_stopped(tmp_path, monkeypatch):
     """It takes the same next step, so no weight, moment, scale or schedule can have been lost."""
-    task, sessions, begin = field(offline=to_the_right), [], _session.begin
-    monkeypatch.setattr(_session, "begin", lambda *a: sessions.append(begin(*a)) or sessions[-1])
+    task, learners, start = field(offline=to_the_right), [], PpoLearner.start
+    monkeypatch.setattr(PpoLearner, "start", lambda *a: learners.append(start(*a)) or learners[-1])
     train(task, tmp_path / "a", stop_at=1400, mixture="gate")
     shutil.copytree(tmp_path / "a", tmp_path / "b")
-    unbroken = list(sessions[0]._learner.run())
+    unbroken = list(learners[0].run())
 
     for name in "ab":
         appo.train(task, out=tmp_path / name, resume=True, quiet=True)

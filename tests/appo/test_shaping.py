@@ -8,6 +8,7 @@ import pytest
 from appo.environment._problem import Problem
 from appo.reward._shaping import (
     POTENTIAL_WEIGHT,
+    Rates,
     Shaping,
     guidance_weight,
     potential_reward,
@@ -40,13 +41,13 @@ def test_a_potential_keeps_the_best_policy_and_eq_14_as_printed_does_not():
     assert changed >= 5
 
 
-def paid(arena, task, plans, **parts):
+def paid(arena, task, plans, potential="mean", guidance=True):
     """The discounted true reward and shaping of each plan, played as one environment each."""
     scales = np.full(len(Problem.of(task).formula.predicates), 2.0)
-    envs = arena(task, len(plans), Shaping(scales, GAMMA, **parts))
+    envs = arena(task, len(plans), Shaping(scales, potential))
     totals, live = np.zeros((2, len(plans))), np.ones(len(plans), bool)
     for t, actions in enumerate(np.array(plans, np.float32).T):
-        ruling = envs.step(actions[:, None])
+        ruling = envs.step(actions[:, None], Rates(GAMMA, guidance))
         totals += GAMMA**t * live * np.array([ruling.reward, ruling.shaping])
         live &= ~(ruling.terminated | ruling.truncated)
     assert not live.any()
@@ -72,9 +73,9 @@ def test_the_printed_form_makes_a_failing_plan_the_best(corridor, arena):
 def test_the_potential_is_the_mean_robustness_of_the_word_held_at_its_last_sample(tape, arena):
     task, values = tape("[H^1 x > 0]^[0,5]", [-2, -1, 1, -3]), [-2, -1, 1, -3]
     formula = Problem.of(task).formula
-    envs, potentials = arena(task, 1, Shaping(np.array([4.0]), 1.0, guidance=False)), []
+    envs, potentials = arena(task, 1, Shaping(np.array([4.0]), "mean")), []
     for _ in values:
-        potentials.append(envs.step(np.zeros((1, 1), np.float32)).shaping[0])
+        potentials.append(envs.step(np.zeros((1, 1), np.float32), Rates(1, 0)).shaping[0])
     words = [np.pad(values[: t + 1], (0, 5 - t), "edge") for t in range(4)]
     expected = formula.mean_robustness({"x": np.array(words, float)}, scales=4.0)
     assert np.cumsum(potentials) == pytest.approx(POTENTIAL_WEIGHT * expected, abs=1e-6)

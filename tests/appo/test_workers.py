@@ -13,7 +13,7 @@ import pytest
 
 import appo
 from appo.runs._checkpoint import read_checkpoint
-from appo.runs._folder import read_progress
+from appo.runs._progress import read_progress
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,6 +3,7 @@
 import importlib.util
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +12,8 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import appo
-from appo.reward._shaping import Shaping
+from appo.reward._shaping import Rates, Shaping
+from appo.tasks.field import Field
 
 POLE = appo.Task("CartPole-v1", "[H^3 speed > 0.3]^[0,12]", ("x", "speed", "angle", "spin"))
 SHAPED = {"gamma": 0.9, "steps": 10**6, "scales": [0.5]}
@@ -34,11 +36,11 @@ def test_a_spec_makes_the_same_wrapper_again():
 @pytest.mark.parametrize("mode", ["once", "repeat", "sliding"])
 def test_it_pays_and_shows_what_the_trainer_does(corridor, arena, mode):
     task, options = corridor(mode=mode), SHAPED | {"scales": [2, 3]}
-    trainer = arena(task, shaping=Shaping(np.array([2.0, 3.0]), 0.9))
+    trainer = arena(task, shaping=Shaping(np.array([2.0, 3.0]), "mean"))
     env, paid = appo.make_env(task, **options), 0
     env.reset()
     for action in ([1] * 6 + [0] * 7) * 9:
-        ruling = trainer.step(np.array([[action]]))
+        ruling = trainer.step(np.array([[action]]), Rates(0.9, 1))
         observation, reward, terminated, truncated, info = env.step(action)
         assert observation.tolist() == ruling.state.features[0].tolist()
         assert reward == ruling.reward[0] + ruling.shaping[0]
@@ -156,9 +158,13 @@ def test_a_normaliser_inside_the_wrapper_is_refused():
             wrapper(env, POLE)
 
 
-def test_the_stable_baselines3_example_runs():
+def test_the_stable_baselines3_example_learns():
     pytest.importorskip("stable_baselines3")
     path = Path(__file__).parents[2] / "examples" / "sb3_pendulum.py"
     spec = importlib.util.spec_from_file_location("sb3_pendulum", path)
     spec.loader.exec_module(example := importlib.util.module_from_spec(spec))
-    assert example.success_rate(example.learn(steps=1024, seed=0), episodes=4) == 0
+    # The pendulum takes 300,000 steps. This puck has only to push one way for long enough.
+    example.TASK = appo.Task(Field, "[x > -0.55]^[0,24]", ("x", "y", "vx", "vy"))
+    assert example.success_rate(example.learn(steps=4096, seed=0), episodes=20) >= 0.9
+    idle = SimpleNamespace(predict=lambda seen, **_: (np.zeros((len(seen), 2)), None))
+    assert example.success_rate(idle, episodes=20) < 0.2

@@ -12,14 +12,14 @@ from .comparison._results import Comparison as Comparison
 from .environment._backends import Backend as Backend
 from .environment._backends import Step as Step
 from .environment._problem import State as State
-from .offline._recording import record_demonstrations as record_demonstrations
 from .policy._policy import OfflinePolicy as OfflinePolicy
+from .policy._storing import Storable as Storable
+from .prior._recording import record_demonstrations as record_demonstrations
 from .reports._check import Check as Check
 from .reports._check import check as check
 from .reports._evaluate import evaluate as evaluate
-from .reports._survey import Evaluation as Evaluation
+from .reports._evaluation import Evaluation as Evaluation
 from .reward._predictors import Predictor as Predictor
-from .runs._stored import Storable as Storable
 from .tasks._files import built_in_tasks as built_in_tasks
 from .tasks._files import load_task as load_task
 from .tasks._task import Task as Task

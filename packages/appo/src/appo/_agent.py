@@ -1,6 +1,7 @@
 """A trained policy, ready to act."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,10 @@ from appo._errors import AppoError
 from appo.environment._infos import batch_infos
 from appo.environment._problem import Problem, State
 from appo.play._arena import Actor
-from appo.policy._export import export_policy
-from appo.policy._policy import OfflinePolicy, Policy
+from appo.policy._policy import Policy
+from appo.policy._storing import stored_policy
 from appo.reward._monitor import TaskMonitor
-from appo.runs._checkpoint import Checkpoint, read_checkpoint
-from appo.runs._stored import restored
+from appo.runs._checkpoint import read_checkpoint
 from appo.tasks._files import built_in_tasks, load_task
 from appo.tasks._task import Task
 
@@ -69,6 +69,8 @@ class Agent:
 
     def export(self, path: str | Path) -> None:
         """Write the greedy policy to a new file: ONNX for .onnx, and `torch.export` for .pt2."""
+        from appo.policy._export import export_policy
+
         export_policy(self.policy, self.problem, Path(path))
 
     def actor(self, problem: Problem, rng: np.random.Generator | None) -> Actor:
@@ -78,15 +80,13 @@ class Agent:
         layouts = (own.observations, own.actions), (problem.observations, problem.actions)
         if _view(own.task) == _view(problem.task) and layouts[0] == layouts[1]:
             return act
-        followers: dict[int, _Follower] = {}
+        follower = cache(partial(_Follower, own))
 
         def act_for_itself(state: State) -> Floats:
-            if (count := len(state.steps)) not in followers:
-                followers[count] = _Follower(own, count)
-            rows = act(followers[count].see(state.observation, {}, state.steps == 0))
+            rows = act(follower(len(state.steps)).see(state.observation, {}, state.steps == 0))
             if own.actions == problem.actions:
                 return rows
-            return problem.actions.from_env(own.actions.to_env(rows), count)
+            return problem.actions.from_env(own.actions.to_env(rows), len(rows))
 
         return act_for_itself
 
@@ -112,15 +112,11 @@ class _Follower:
             judgement = monitor.update(signals, np.zeros_like(fresh))
             if judgement.closed.any():
                 self.verdict[judgement.closed] = 2 * judgement.won[judgement.closed] - 1
-                if monitor.problem.task.mode != "once":
-                    monitor.restart(judgement.closed)
+                monitor.carry_on(judgement)
         if fresh.any():
             self.verdict[fresh] = 0
             monitor.reset(fresh)
-        state = monitor.state(observation)
-        if not np.isfinite(state.features).all():
-            raise AppoError("The observation holds a number that is not finite.")
-        return state
+        return monitor.state(observation)
 
 
 def load(
@@ -132,31 +128,11 @@ def load(
     `OfflinePolicy` object in the mixture, pass that `task`.
     """
     checkpoint = read_checkpoint(Path(run))
-    header, problem = checkpoint.header, checkpoint.header.problem
-    settings = header.settings
+    settings, problem = checkpoint.header.settings, checkpoint.header.problem
     needs_object = settings.mixture != "none" and "clone" not in checkpoint.groups
     if problem.task.signals is not None or needs_object or task is not None:
         problem = replace(problem, task=trusted_task(problem.task, task))
-    policy = stored_policy(checkpoint, "policy", problem)
-    if needs_object:
-        policy.offline = restored(problem.task.offline, "offline", checkpoint.groups)
-        if not isinstance(policy.offline, OfflinePolicy):
-            raise AppoError("The run's mixture holds an OfflinePolicy, and this task has none.")
-    elif settings.mixture != "none":
-        policy.offline = stored_policy(checkpoint, "clone", problem)
-    return Agent(problem, policy, seed)
-
-
-def stored_policy(
-    checkpoint: Checkpoint, group: str, problem: Problem, device: str = "cpu"
-) -> Policy:
-    """A checkpoint's policy or its clone, with no offline part."""
-    policy = Policy(problem, checkpoint.header.settings.hidden, 0, device)
-    try:
-        policy.load(checkpoint.groups[group])
-    except (KeyError, RuntimeError, ValueError) as error:
-        raise AppoError(f"The checkpoint's {group} does not fit its task: {error}") from None
-    return policy
+    return Agent(problem, stored_policy(problem, settings, checkpoint.groups, "cpu"), seed)
 
 
 def trusted_task(stored: Task, given: str | Path | Task | None) -> Task:

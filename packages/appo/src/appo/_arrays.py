@@ -10,3 +10,6 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Signals: TypeAlias = dict[str, Array]
+Arrays: TypeAlias = dict[str, Array]
+Groups: TypeAlias = dict[str, Arrays]
+"""What a checkpoint holds: arrays by name for each of the policy, the clone and so on."""

@@ -1,7 +1,8 @@
 """The exceptions that appo raises."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,11 +24,26 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"The choices are {shown}{', ...' if len(choices) > 20 else '.'}"
 
 
-def raised(who: str, error: Exception) -> AppoError:
-    """A failure of the user's own code, with the line that it came from."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{Path(frame.filename).name}, line {frame.lineno}"
-    return AppoError(f"{who} raised {type(error).__name__}: {str(error).rstrip('.')} ({place}).")
+@contextmanager
+def blaming(who: str) -> Iterator[None]:
+    """Report a failure of the user's own code, with the line that it came from."""
+    try:
+        yield
+    except AppoError:
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
+        place = f"{Path(frame.filename).name}, line {frame.lineno}"
+        raise AppoError(f"{who} raised {cause} ({place}).") from error
+
+
+@contextmanager
+def disk_errors(doing: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise AppoError(f"Can't {doing} {path}: {error.strerror or error}.") from error
 
 
 def require(module: str, package: str) -> None:

@@ -2,18 +2,19 @@
 
 import os
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from appo._errors import AppoError, suggest
 
-_BACKENDS = ("auto", "gymnasium", "envpool")
+BackendName = Literal["auto", "gymnasium", "envpool"]
+_BACKENDS = get_args(BackendName)
 
 
 @dataclass(frozen=True)
 class Machine:
     """Where to run. A resumed run may change any of it."""
 
-    backend: Literal["auto", "gymnasium", "envpool"] = "auto"
+    backend: BackendName = "auto"
     """What steps the environments. By default envpool, where it has the same environment."""
     device: str = "auto"
     """Where the image encoder runs, by default a GPU if that is faster. The rest is on the CPU."""

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
 from appo._errors import AppoError, suggest
-
-if TYPE_CHECKING:
-    from appo.environment._problem import Problem
+from appo.environment._problem import Problem
 
 Method = Literal["appo", "ppo", "shaping", "mixing", "bc-init"]
 
@@ -129,7 +127,7 @@ class Settings:
         except msgspec.ValidationError as error:
             raise AppoError(str(error).replace("$.", "")) from None
 
-    def resolved(self, problem: "Problem") -> Self:
+    def resolved(self, problem: Problem) -> Self:
         """A copy in which nothing is left for the method or the task to decide. See `started`."""
         has_offline, horizon = problem.task.has_offline, problem.reward_horizon
         parts = _PARTS["shaping" if self.method == "appo" and not has_offline else self.method]

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from appo._errors import AppoError, require
+from appo._errors import require
 from appo._machine import Machine
 from appo._settings import Settings
+from appo._setup import Setup
 from appo._workers import cluster
 from appo.environment._problem import Problem
 from appo.runs import _folder
-from appo.runs._checkpoint import read_checkpoint
+from appo.runs._resuming import resumed, resumed_settings, working_folder
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 
@@ -24,10 +25,6 @@ class Run:
     folder: Path
     summary: dict[str, Any]
     """The contents of summary.json."""
-
-
-def default_folder(task: Task, settings: Settings) -> Path:
-    return Path("runs") / f"{Path(task.name).name}-{settings.method}-{settings.seed}"
 
 
 def train(
@@ -52,36 +49,28 @@ def train(
     settings = Settings().changed({**task.settings, **changes})
     if tensorboard:
         require("tensorboard", "tensorboard")
-    folder = default_folder(task, settings) if out is None else Path(out)
+    name = f"{Path(task.name).name}-{settings.method}-{settings.seed}"
+    folder = Path("runs", name) if out is None else Path(out)
     _folder.check_free(folder, resume=resume)
-    stored = None
     if resume and not _folder.is_unused(folder):
-        settings = _folder.resumed_settings(source := _folder.newest(folder), task, changes)
-        stored = read_checkpoint(source).header if _folder.has_checkpoint(source) else None
-    if stored and "steps" in changes and settings.steps < stored.steps:
-        _folder.refuse_resume(folder, f"it has taken {stored.steps:,} steps already")
-    problem = Problem.of(task, like=stored.problem if stored else None)
-    if stored and stored.episode_steps != problem.episode_steps:
-        raise AppoError(
-            f"The run was trained with a time limit of {stored.episode_steps} steps, "
-            f"and the environment's is now {problem.episode_steps}."
-        )
-    finished = stored and (folder / _folder.SUMMARY).exists()
-    if finished and settings == _folder.resumed_settings(folder, task, {}):
-        return Run(folder, _folder.read_json(folder / _folder.SUMMARY))
+        problem, settings = resumed(folder, task, changes)
+        if (summary := _folder.summary(folder)) and settings == resumed_settings(folder, task, {}):
+            return Run(folder, summary)
+    else:
+        problem = Problem.of(task)
     settings = settings.resolved(problem)
 
     # Torch takes seconds to import, which a refusal should not wait for.
-    from appo.learning._device import placed
-    from appo.learning._session import begin
+    from appo.networks._device import placed
+    from appo.ppo._learner import PpoLearner
+    from appo.training._session import Session
 
     with (
         _folder.claimed(folder, resume=resume),
         placed(problem, machine or Machine(), settings.hidden) as chosen,
         nullcontext() if chosen.ray is None else cluster(chosen.ray),
-        _folder.working_folder(folder) as working,
+        working_folder(folder) as working,
     ):
-        session = begin(problem, settings, chosen, working)
-        logs = folder if tensorboard else None
-        summary = session.run(quiet=quiet, tensorboard=logs, callback=callback)
+        session = Session(PpoLearner, Setup(problem, settings, chosen), folder, working)
+        summary = session.run(quiet=quiet, tensorboard=tensorboard, callback=callback)
     return Run(folder, summary)

@@ -9,8 +9,7 @@ import tyro
 
 from appo._errors import AppoError
 from appo._machine import Machine
-from appo._settings import Settings
-from appo.commands._shell import given, parse, refusals
+from appo.commands._shell import TypedSettings, command, given
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,13 @@ class Options:
     """Runs at a time. By default one for each core, of this machine or of the Ray cluster."""
     quiet: bool = False
     """Show no progress bar."""
-    settings: Settings = field(default_factory=Settings)
+    settings: TypedSettings = field(default_factory=TypedSettings)
     machine: Machine = field(default_factory=Machine)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-compare", "Run the same command to go on."):
-        options = parse(Options, "appo-compare", arguments)
-        changes = given(options.settings, arguments)
+    with command("appo-compare", Options, arguments, "Run the same command to go on.") as options:
+        changes = given(options.settings)
         for name in changes.keys() & {"method", "seed"}:
             raise AppoError(f"A comparison takes --{name}s, and not --{name}.")
         from appo.comparison._compare import compare

@@ -4,12 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
 
 import tyro
 
-from appo._machine import Machine
-from appo.commands._shell import parse, refusals
+from appo._machine import BackendName, Machine
+from appo.commands._shell import command
 
 
 @dataclass(frozen=True)
@@ -30,22 +29,14 @@ class Options:
     """Film one more episode, to a new .gif or .mp4 file."""
     json: bool = False
     """Print the figures as JSON."""
-    backend: Literal["auto", "gymnasium", "envpool"] = "auto"
+    backend: BackendName = "auto"
     """What steps the environments."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-evaluate"):
-        options = parse(Options, "appo-evaluate", arguments)
+    with command("appo-evaluate", Options, arguments) as options:
         from appo.reports._evaluate import evaluate
 
-        evaluation = evaluate(
-            options.run,
-            options.task,
-            episodes=options.episodes,
-            greedy=options.greedy,
-            seed=options.seed,
-            video=options.video,
-            machine=Machine(backend=options.backend, device="cpu"),
-        )
+        keywords = {k: v for k, v in vars(options).items() if k not in ("json", "backend")}
+        evaluation = evaluate(**keywords, machine=Machine(backend=options.backend, device="cpu"))
     print(json.dumps(asdict(evaluation), indent=2) if options.json else evaluation)

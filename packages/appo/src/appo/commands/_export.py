@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tyro
 
-from appo.commands._shell import parse, refusals
+from appo.commands._shell import command
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Options:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-export"):
-        options = parse(Options, "appo-export", arguments)
+    with command("appo-export", Options, arguments) as options:
         from appo._agent import load
 
         agent = load(options.run, options.task)

@@ -7,7 +7,7 @@ from pathlib import Path
 import tyro
 
 from appo._machine import Machine
-from appo.commands._shell import parse, refusals
+from appo.commands._shell import command
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,8 @@ class Options:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-record"):
-        options = parse(Options, "appo-record", arguments)
-        from appo.offline._recording import record_demonstrations
+    with command("appo-record", Options, arguments) as options:
+        from appo.prior._recording import record_demonstrations
 
         figures = record_demonstrations(**vars(options))
     print(

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any, TypeVar
+from dataclasses import Field, fields, make_dataclass
+from typing import Annotated, Any, Optional, TypeVar
 
 import tyro
 
@@ -14,27 +14,36 @@ from appo._settings import Settings
 T = TypeVar("T")
 
 
-def parse(options: type[T], program: str, arguments: Sequence[str] | None) -> T:
-    flat = (tyro.conf.OmitArgPrefixes, tyro.conf.PositionalMetavarFromFieldName)
-    return tyro.cli(options, prog=program, args=arguments, config=flat)
+def _unset(setting: Field[Any]) -> tuple[str, Any, None]:
+    hint = tyro.conf.arg(help_behavior_hint=f"(default: {setting.default})")
+    markers = (hint,) if setting.default is None else (hint, tyro.conf.DisallowNone)
+    return setting.name, Annotated[(Optional[setting.type], *markers)], None  # noqa: UP045
 
 
-def given(settings: Settings, arguments: Sequence[str] | None) -> dict[str, Any]:
-    """The settings that were typed, as against left at their defaults."""
-    words = sys.argv[1:] if arguments is None else arguments
-    # tyro takes - or _ within a name, and --no-NAME for a Boolean. It takes no abbreviation.
-    flags = (word[2:].partition("=")[0].replace("-", "_") for word in words if word[:2] == "--")
-    names = {flag.removeprefix("no_") for flag in flags}
-    return {name: value for name, value in asdict(settings).items() if name in names}
+TypedSettings: Any = make_dataclass(
+    "TypedSettings",
+    map(_unset, fields(Settings)),
+    bases=(Settings,),
+    namespace={"__doc__": Settings.__doc__, "__post_init__": lambda self: None},
+    frozen=True,
+)
+"""`Settings` as options. One that was not typed is None, and the task or the run then decides."""
+
+
+def given(settings: TypedSettings) -> dict[str, Any]:
+    return {name: value for name, value in vars(settings).items() if value is not None}
 
 
 @contextmanager
-def refusals(program: str, to_go_on: str = "") -> Iterator[None]:
-    """Turn a refusal into one message and exit code 2."""
+def command(
+    program: str, options: type[T], arguments: Sequence[str] | None, to_go_on: str = ""
+) -> Iterator[T]:
+    """Give the options that were typed, and turn a refusal into one message and exit code 2."""
+    flat = (tyro.conf.OmitArgPrefixes, tyro.conf.PositionalMetavarFromFieldName)
     # As with `python -m`, a task may name a module in the current folder.
     sys.path.append("")
     try:
-        yield
+        yield tyro.cli(options, prog=program, args=arguments, config=flat)
     except AppoError as error:
         print(f"{program}: {error}", file=sys.stderr)
         raise SystemExit(2) from None

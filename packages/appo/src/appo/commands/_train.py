@@ -8,7 +8,7 @@ import tyro
 
 from appo._machine import Machine
 from appo._settings import Settings
-from appo.commands._shell import given, parse, refusals
+from appo.commands._shell import TypedSettings, command, given
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,17 @@ class Options:
     """Log to the folder tensorboard inside the run's, too."""
     quiet: bool = False
     """Show no progress bar."""
-    settings: Settings = field(default_factory=Settings)
+    settings: TypedSettings = field(default_factory=TypedSettings)
     machine: Machine = field(default_factory=Machine)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with refusals("appo-train", "Go on with --resume."):
-        options = parse(Options, "appo-train", arguments)
+    with command("appo-train", Options, arguments, "Go on with --resume.") as options:
         if options.check:
             from appo.reports._check import check
 
-            print(check(options.task, seed=options.settings.seed, machine=options.machine))
+            seed = Settings().changed(given(options.settings)).seed
+            print(check(options.task, seed=seed, machine=options.machine))
             return
         from appo._train import train
         from appo.tasks._files import load_task
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             machine=options.machine,
             quiet=options.quiet,
             tensorboard=options.tensorboard,
-            **given(options.settings, arguments),
+            **given(options.settings),
         )
     summary = run.summary
     if summary.get("offline_dropped"):

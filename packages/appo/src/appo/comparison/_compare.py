@@ -13,8 +13,7 @@ from tqdm import tqdm
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._settings import Settings
-from appo.comparison._cluster import run_on_ray
-from appo.comparison._jobs import Job, run_locally
+from appo.comparison._jobs import Job, run_jobs
 from appo.comparison._results import Comparison
 from appo.environment._problem import Problem
 from appo.tasks._files import load_task
@@ -60,9 +59,8 @@ def compare(
     waiting = [job for job in jobs if not job.is_done()]
     machine = machine or Machine()
     machine = replace(machine, threads=machine.threads or 1)
-    run = run_on_ray if machine.ray and waiting else run_locally
     bar = tqdm(initial=len(jobs) - len(waiting), total=len(jobs), unit="run", disable=quiet or None)
-    with bar, closing(run(waiting, workers, machine)) as finished:
+    with bar, closing(run_jobs(waiting, workers, machine)) as finished:
         for _ in finished:
             bar.update()
     comparison = Comparison(jobs)

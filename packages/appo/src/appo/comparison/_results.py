@@ -12,7 +12,8 @@ from appo._arrays import Floats
 from appo._atomic import replacing
 from appo.comparison._jobs import Job
 from appo.comparison._statistics import interquartile_mean, ratio_of_medians
-from appo.runs._folder import SUMMARY, read_json, read_progress
+from appo.runs import _folder
+from appo.runs._progress import read_progress
 
 _POINTS = 100
 
@@ -25,7 +26,7 @@ class Comparison:
         self.labels = list(dict.fromkeys(job.label for job in jobs))
         self._jobs: dict[tuple[str, str], list[tuple[Job, dict[str, Any]]]] = {}
         for job in jobs:
-            summary = read_json(job.folder / SUMMARY)
+            summary = _folder.summary(job.folder)
             summary["solved"] = "solved_steps" in summary
             summary.setdefault("solved_steps", job.settings.steps)
             summary.setdefault("solved_seconds", summary["seconds"])

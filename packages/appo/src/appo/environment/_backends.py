@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from appo._arrays import Array, Floats, Mask
-from appo._errors import AppoError, raised, suggest
+from appo._errors import AppoError, blaming, suggest
 from appo._machine import Machine, cores
 from appo.environment._infos import batch_infos
 from appo.tasks._task import Task, imported
@@ -46,22 +46,27 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+def require_finite(values: Floats, what: str) -> None:
+    if not np.isfinite(values).all():
+        index = np.argwhere(~np.isfinite(values))[0]
+        place = f", at number {index[1]}" if len(index) > 1 else ""
+        raise AppoError(f"Environment {index[0]} gave {values[tuple(index)]} in its {what}{place}.")
+
+
 def make_env(task: Task, **options: Any) -> gym.Env[Any, Any]:
     """One of the task's environments."""
     options = {**task.env_options, **options}
-    try:
-        if isinstance(task.env, str) and _is_id(task.env):
-            return gym.make(task.env, max_episode_steps=task.episode_steps, **options)
-        env = imported(task.env, "env")(**options)
-    except gym.error.UnregisteredEnv:
-        hint = suggest(str(task.env).rpartition(":")[2], gym.registry)
-        raise AppoError(f"Unknown environment {task.env!r}. {hint}") from None
-    except gym.error.DependencyNotInstalled as error:
-        raise AppoError(f"The environment {task.env!r} needs another package. {error}") from None
-    except AppoError:
-        raise
-    except Exception as error:
-        raise raised(f"Making the environment {task.describe()['env']!r}", error) from error
+    name = task.env if isinstance(task.env, str) else task.describe()["env"]
+    with blaming(f"Making the environment {name!r}"):
+        try:
+            if isinstance(task.env, str) and _is_id(task.env):
+                return gym.make(task.env, max_episode_steps=task.episode_steps, **options)
+            env = imported(task.env, "env")(**options)
+        except gym.error.UnregisteredEnv:
+            hint = suggest(name.rpartition(":")[2], gym.registry)
+            raise AppoError(f"Unknown environment {name!r}. {hint}") from None
+        except gym.error.DependencyNotInstalled as error:
+            raise AppoError(f"The environment {name!r} needs another package. {error}") from None
     if not isinstance(env, gym.Env):
         raise AppoError(f"The task's env gave {type(env).__name__}, and not a gymnasium.Env.")
     return gym.wrappers.TimeLimit(env, task.episode_steps) if task.episode_steps else env
@@ -120,22 +125,14 @@ class GymnasiumBackend:
 
     def reset(self, mask: Mask) -> Any:
         seed, self._seed = self._seed, None
-        try:
+        with blaming("The environment's reset"):
             return self._vector.reset(seed=seed, options={"reset_mask": mask})[0]
-        except Exception as error:
-            raise raised("The environment's reset", error) from error
 
     def step(self, actions: Array) -> Step:
-        try:
+        with blaming("The environment's step"):
             observation, reward, terminated, truncated, _ = self._vector.step(actions)
             info = batch_infos([env.info for env in self.envs])
-        except AppoError:
-            raise
-        except Exception as error:
-            raise raised("The environment's step", error) from error
-        if not np.isfinite(reward).all():
-            env = np.argmin(np.isfinite(reward))
-            raise AppoError(f"Environment {env} gave {reward[env]} in its reward.")
+        require_finite(reward, "reward")
         return Step(observation, reward, terminated, truncated, info)
 
     def close(self) -> None:
@@ -215,9 +212,9 @@ def backend_name(task: Task, machine: Machine) -> str:
 
 def make_backend(task: Task, count: int, seed: int, machine: Machine) -> Backend:
     """`count` of the task's environments."""
-    if backend_name(task, machine) == "gymnasium":
+    if (name := backend_name(task, machine)) == "gymnasium":
         return GymnasiumBackend(lambda: make_env(task), count, seed)
-    if task.batched_env is not None and machine.backend == "auto":
+    if name != "envpool":
         make, threads = imported(task.batched_env, "batched_env"), machine.threads or cores()
         sizes = {"count": count, "seed": seed, "threads": threads, "limit": task.episode_steps}
         backend: Backend = make(**sizes, **task.env_options)

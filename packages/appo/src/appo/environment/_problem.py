@@ -11,7 +11,7 @@ import numpy as np
 
 import twtl
 from appo._arrays import Array, Floats, Ints, Signals
-from appo._errors import AppoError, raised, suggest
+from appo._errors import AppoError, blaming, suggest
 from appo.environment._backends import GymnasiumBackend, episode_limit, make_env
 from appo.environment._spaces import Actions, Observations, Part
 from appo.tasks._task import Task, imported
@@ -102,6 +102,10 @@ class Problem:
         clock = ["episode clock"] * self.task.delay_env_reward
         return (*self.observations.input_names(names), *progress, *clock)
 
+    @cached_property
+    def stage_names(self) -> tuple[str, ...]:
+        return tuple(twtl.Progress(self.formula).stage_names)
+
     @property
     def width(self) -> int:
         """How many features a state has."""
@@ -146,13 +150,8 @@ class Problem:
         return [_entry(info, name, count) for name in self.task.counts]
 
     def _computed(self, observation: Any, info: dict[str, Any]) -> Mapping[str, Any]:
-        function = self._signal_function
-        try:
-            computed = function(observation, info)
-        except Exception as error:
-            raise raised(
-                "The task's signals(observations, infos), given a batch,", error
-            ) from error
+        with blaming("The task's signals(observations, infos), given a batch,"):
+            computed = self._signal_function(observation, info)
         if not isinstance(computed, Mapping):
             raise AppoError(
                 f"The task's signals gave {type(computed).__name__}, and not arrays by name."
@@ -170,7 +169,6 @@ class Problem:
 
     @cached_property
     def _signal_function(self) -> Any:
-        assert self.task.signals is not None
         return imported(self.task.signals, "signals")
 
     def _unknown(self, name: str, known: list[str]) -> AppoError:

@@ -1,7 +1,7 @@
 """Observations and actions, between an environment's own form and the networks' arrays."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice, pairwise
@@ -167,10 +167,8 @@ def _leaves(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[tuple[Pa
         case spaces.Discrete() | spaces.MultiDiscrete():
             yield Part(path, space.shape or (), *_choices(space)), False
         case spaces.Box() | spaces.MultiBinary():
-            yield (
-                Part(path, space.shape),
-                space.dtype == np.uint8 and bool(_frame_axes(space.shape)),
-            )
+            is_image = space.dtype == np.uint8 and bool(_frame_axes(space.shape))
+            yield Part(path, space.shape), is_image
         case _:
             raise AppoError(
                 f"Observations of the kind {space} are not supported. "
@@ -181,14 +179,6 @@ def _leaves(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[tuple[Pa
 def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return tuple(np.ravel(counts).tolist()), tuple(np.ravel(space.start).tolist())
-
-
-class ActionError(AppoError):
-    """An action that the environment does not have."""
-
-    def __init__(self, message: str, row: int = 0) -> None:
-        super().__init__(message)
-        self.row = row
 
 
 @dataclass(frozen=True)
@@ -249,17 +239,19 @@ class Actions:
         return np.array(self.choices, np.int64)
 
     @cached_property
-    def _numbers(self) -> list[Floats]:
+    def numbers(self) -> list[Floats]:
         return list(np.array([self.offset, self.scale, self.low, self.high]))
 
     def to_env(self, rows: Floats) -> Array:
         """Rows of shape (n, size) as a batch of the environment's actions."""
-        offset, scale, low, high = self._numbers
+        offset, scale, low, high = self.numbers
         values: Floats = np.minimum(np.maximum(rows * scale + offset, low), high)
         return values.astype(self.dtype).reshape(len(rows), *self.shape)
 
-    def from_env(self, actions: Any, count: int) -> Floats:
-        """A batch of `count` actions as rows. Continuous ones are clipped to the bounds."""
+    def from_env(
+        self, actions: Any, count: int, place: Callable[[int], str] | None = None
+    ) -> Floats:
+        """A batch of actions as rows, clipped if they are continuous. `place` names a bad row."""
         values = np.asarray(actions)
         fits = values.shape[:1] == (count,) and values.size == count * self.size
         if not fits or values.dtype.kind not in "biuf":
@@ -267,16 +259,15 @@ class Actions:
                 f"the actions are {values.dtype} of shape {values.shape}, "
                 f"where the environment takes numbers of shape {(count, *self.shape)}"
             )
-        offset, scale, low, high = self._numbers
+        offset, scale, low, high = self.numbers
         values = values.reshape(count, self.size).astype(float)
         allowed = np.clip(values.round() if self.choices else values, low, high)
         wrong = values != allowed if self.choices else ~np.isfinite(values)
         if wrong.any():
             row, column = np.argwhere(wrong)[0]
             wanted = f"a whole number from {low[column]:g} to {high[column]:g}"
-            raise ActionError(
-                f"the action holds {values[row, column]:g}, where the environment takes "
-                + (wanted if self.choices else "a finite number"),
-                row,
+            raise AppoError(
+                f"{f'{place(row)}: ' if place else ''}the action holds {values[row, column]:g}, "
+                f"where the environment takes {wanted if self.choices else 'a finite number'}"
             )
         return np.asarray((allowed - offset) / scale, np.float32)

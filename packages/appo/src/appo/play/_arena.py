@@ -11,10 +11,11 @@ from appo.environment._backends import Backend, Step, make_backend
 from appo.environment._problem import Problem, State
 from appo.environment._spaces import Actions
 from appo.reward._referee import Episode, Referee, Ruling
-from appo.reward._shaping import Shaping
+from appo.reward._shaping import WHOLE, Rates, Shaping
 
 Actor = Callable[[State], Floats]
 """Anything that chooses a row of actions for each environment."""
+_MOST_ENVS = 50
 
 
 def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
@@ -50,10 +51,10 @@ class Arena:
         backend = make_backend(problem.task, count, seed, machine)
         return cls(backend, Referee(problem, count, shaping), count)
 
-    def step(self, actions: Floats) -> Ruling:
+    def step(self, actions: Floats, rates: Rates = WHOLE) -> Ruling:
         """Act in every environment, and start anew those whose episodes end."""
         self.last: Step = self.backend.step(self.referee.problem.actions.to_env(actions))
-        ruling = self.referee.rule(self.last)
+        ruling = self.referee.rule(self.last, rates)
         self.state = ruling.state
         if ruling.episodes:
             self.restart(ruling.terminated | ruling.truncated)
@@ -83,3 +84,12 @@ class Arena:
 
     def __exit__(self, *error: object) -> None:
         self.backend.close()
+
+
+def play(
+    problem: Problem, actor: Actor, episodes: int, rng: np.random.Generator, machine: Machine
+) -> list[Episode]:
+    """Whole episodes in new environments, with no shaping."""
+    count = min(episodes, _MOST_ENVS, int(problem.task.settings.get("envs", episodes)))
+    with Arena.open(problem, count, rng, machine) as arena:
+        return arena.play(actor, episodes)

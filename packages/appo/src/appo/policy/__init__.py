@@ -1,1 +1,1 @@
-"""The networks, and the mixture of an offline and an online policy."""
+"""From a state to an action: the mixture of an offline and an online policy."""

@@ -58,7 +58,8 @@ class _Actor(nn.Module):
 
     def forward(self, features: Tensor, image: Tensor | None) -> Tensor:
         inputs = ((features - self.shift) * self.gain).clamp(-LIMIT, LIMIT)
-        return self.network.forward(inputs, image)[0]
+        rows: Tensor = self.network(inputs, image)[0]
+        return rows
 
 
 class _Greedy(nn.Module):
@@ -71,8 +72,7 @@ class _Greedy(nn.Module):
         self.online = _Actor(policy)
         self.offline = None if policy.offline is None else _Actor(policy.offline)
         self.actions = actions = policy.actions
-        numbers = np.array([actions.offset, actions.scale, actions.low, actions.high])
-        self.numbers = nn.Buffer(torch.tensor(numbers).float())
+        self.numbers = nn.Buffer(torch.tensor(np.array(actions.numbers)).float())
 
     def forward(self, features: Tensor, image: Tensor | None = None) -> Tensor:
         rows, actions = self.online(features, image), self.actions

@@ -4,18 +4,15 @@ import math
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-import torch
 
-from appo._arrays import Array, Floats
+from appo._arrays import Array, Arrays, Floats
 from appo._errors import AppoError
 from appo.environment._problem import Problem, State
 from appo.environment._spaces import Actions
+from appo.networks._network import ACTOR, make_network
 from appo.play._arena import Actor
-from appo.policy._kernels import sample
-from appo.policy._network import ActorCritic
+from appo.policy._mixture import sample
 from appo.policy._normaliser import Normaliser
-
-_FORGETTING = 0.05
 
 
 @runtime_checkable
@@ -38,7 +35,8 @@ class Reading(NamedTuple):
     """(n, width + 1): the online distribution, and the gate."""
     offline: Floats
     """(n, width), or (n, 0) without a mixture."""
-    values: Floats
+    critic: Floats
+    """(n,), on the scale on which it is trained."""
 
 
 class Policy:
@@ -48,38 +46,20 @@ class Policy:
         self.actions = problem.actions
         self.offline: OfflinePolicy | None = None
         self.normaliser = Normaliser(problem.observations.width, problem.width)
-        self.network = ActorCritic(
-            problem.width,
-            problem.observations.image_shape,
-            hidden,
-            self.actions.width + 1,
-            seed,
-            device,
-        )
-        self.returns = np.array([0.0, 0.0, 1.0])
-        """How many rollouts the critic has seen, and the mean and deviation of their returns."""
-        self.surprise = np.zeros(1)
-        """The running variance of their advantages."""
+        self.network = make_network(problem, hidden, seed, device)
 
     def read(self, state: State) -> Reading:
         inputs = self.normaliser(state.features)
         rows, critic = self.network.outputs(inputs, state.image)
-        offline = offline_rows(self.offline, state, self.actions)
-        return Reading(inputs, rows, offline, self._in_returns(critic))
+        return Reading(inputs, rows, offline_rows(self.offline, state, self.actions), critic[:, 0])
 
-    def values(self, state: State) -> Floats:
-        """The critic alone."""
-        return self._in_returns(
-            self.network.outputs(self.normaliser(state.features), state.image)[1]
-        )
-
-    def _in_returns(self, critic: Floats) -> Floats:
-        values: Floats = critic[:, 0] * self.returns[2] + self.returns[1]
-        return values
+    def outputs(self, features: Floats, image: Array) -> Floats:
+        """The network's rows alone, for features that are not yet normalised."""
+        return self.network.outputs(self.normaliser(features), image)
 
     def distribution(self, state: State) -> Floats:
         """The online part alone. So a clone is an offline policy."""
-        return self.network.outputs(self.normaliser(state.features), state.image)[0, :, :-1]
+        return self.outputs(state.features, state.image)[ACTOR, :, :-1]
 
     def actor(self, rng: np.random.Generator | None) -> Actor:
         """The policy as a function of the state. It is greedy without `rng`."""
@@ -92,7 +72,7 @@ class Policy:
 
     def loosen(self, temperature: float, std: float) -> None:
         """Make room to explore: divide the logits, or give every state the same deviation."""
-        weights, biases = self.network.w3.data[0], self.network.b3.data[0]
+        weights, biases = self.network.last_layer(ACTOR)
         if self.actions.choices:
             weights /= temperature
             biases /= temperature
@@ -108,49 +88,15 @@ class Policy:
         normaliser = self.normaliser
         shift, gain = normaliser.shift.copy(), normaliser.gain.copy()
         normaliser.observe(features)
-        moved, stretched = (normaliser.shift - shift) * gain, gain / normaliser.gain
-        weights = self.network.w1.data[:, : len(gain)]
-        self.network.b1.data += weights.new_tensor(moved[None]) @ weights
-        weights *= weights.new_tensor(stretched[:, None])
+        self.network.absorb((normaliser.shift - shift) * gain, gain / normaliser.gain)
 
-    def rescale_critic(self, returns: Floats) -> Floats:
-        """Follow the scale of these returns with no change in any value, and standardise them.
-
-        This is PopArt (van Hasselt et al., 2016). One learning rate then suits any reward.
-        """
-        seen, mean, std = self.returns
-        rate = max(1 / (seen + 1), _FORGETTING)
-        gap = returns.mean() - mean
-        variance = (1 - rate) * (std**2 + rate * gap**2) + rate * returns.var()
-        new_mean, new_std = mean + rate * gap, max(np.sqrt(variance), 1e-4)
-        with torch.no_grad():
-            self.network.w3[1, :, 0] *= std / new_std
-            self.network.b3[1, :, 0].mul_(std / new_std).add_((mean - new_mean) / new_std)
-        self.returns = np.array([seen + 1, new_mean, new_std])
-        return np.asarray((returns - new_mean) / new_std, np.float32)
-
-    def rescale_advantages(self, advantages: Floats) -> Floats:
-        """Centre a rollout's advantages, and divide them by the deviation of the recent ones.
-
-        By their own deviation, a rollout with a rare failure would count no more than one with
-        nothing but noise, and the policy would drift towards such failures.
-        """
-        centred = advantages - advantages.mean()
-        rate = _FORGETTING if self.surprise.any() else 1
-        self.surprise = (1 - rate) * self.surprise + rate * centred.var()
-        return np.asarray(centred / (np.sqrt(self.surprise) + 1e-8), np.float32)
-
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> Arrays:
         """A copy of everything that was learned, less the offline part."""
-        weights = {k: v.cpu().numpy().copy() for k, v in self.network.state_dict().items()}
-        moments = self.normaliser.moments
-        return weights | {"moments": moments, "returns": self.returns, "surprise": self.surprise}
+        return self.network.arrays() | {"moments": self.normaliser.moments}
 
-    def load(self, arrays: dict[str, Array]) -> None:
-        names = self.network.state_dict()
-        self.network.load_state_dict({name: torch.tensor(arrays[name]) for name in names})
+    def load(self, arrays: Arrays) -> None:
+        self.network.load(arrays)
         self.normaliser.load(arrays["moments"])
-        self.returns, self.surprise = arrays["returns"], arrays["surprise"]
 
 
 def offline_rows(offline: OfflinePolicy | None, state: State, actions: Actions) -> Floats:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +12,20 @@ import numpy as np
 from appo._arrays import Signals
 from appo._errors import AppoError
 from appo._machine import Machine
+from appo._settings import Settings
+from appo._setup import Setup
 from appo.environment._backends import backend_name
 from appo.environment._problem import Problem
 from appo.play._arena import Actor, Arena, random_actor
-from appo.reports._survey import Evaluation, Survey
+from appo.reports._evaluation import Evaluation, evaluation_of
+from appo.reward._referee import Episode
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 
 _ENVS, _EPISODES = 8, 200
 
 
-class Reach(NamedTuple):
+class Range(NamedTuple):
     """The values that a signal, or a predicate's margin, has taken."""
 
     least: float
@@ -35,8 +39,8 @@ class Play:
     """What one policy made of the task."""
 
     steps: int
-    signals: dict[str, Reach]
-    predicates: dict[str, Reach]
+    signals: dict[str, Range]
+    predicates: dict[str, Range]
     evaluation: Evaluation
 
     def __str__(self) -> str:
@@ -96,38 +100,41 @@ def _actors(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[str, A
     if not task.has_offline:
         return
     # These bring in torch, which a task with no prior knowledge need not wait for.
-    from appo._settings import Settings
-    from appo.learning._device import placed
-    from appo.offline._actors import as_actor, resolve_offline
-    from appo.offline._evidence import gather_evidence
-    from appo.offline._prior import learn_prior
+    from appo.networks._device import placed
+    from appo.prior._actors import as_actor, resolve_offline
+    from appo.prior._prior import Prior
+    from appo.prior._trials import run_trials
 
     with placed(problem, Machine(device="cpu")) as machine:
         if task.offline is not None:
             yield "offline", as_actor(resolve_offline(task.offline), problem, rng)
             return
-        settings = Settings(method="bc-init").resolved(problem)
-        evidence = gather_evidence(problem, settings, machine, rng)
-        clone = learn_prior(problem, settings, machine, evidence, rng).clone
+        setup = Setup(problem, Settings(method="bc-init").resolved(problem), machine)
+        clone = Prior.learn(setup, run_trials(setup, rng), rng).clone
         yield "clone", as_actor(clone, problem, rng)
 
 
 def _play(arena: Arena, actor: Actor, seconds: float) -> Play:
-    survey, seen, deadline = Survey(arena), [], None
-    for ruling, counts in survey.play(actor, _EPISODES):
+    problem, seen, deadline = arena.referee.problem, [], None
+    by_env: list[list[Episode]] = [[] for _ in range(_ENVS)]
+    for ruling, counts in arena.watch(actor, _EPISODES):
+        for episode in ruling.episodes:
+            by_env[episode.env].append(episode)
         seen.append({name: values[counts] for name, values in ruling.signals.items()})
         # The first step may have had to compile.
         deadline = deadline or time.perf_counter() + seconds
         if time.perf_counter() > deadline:
             break
     signals = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
-    ranges = {name: Reach(float(v.min()), float(v.max())) for name, v in signals.items()}
-    predicates = _predicates(arena.referee.problem, signals) if signals else {}
+    ranges = {name: Range(float(v.min()), float(v.max())) for name, v in signals.items()}
+    predicates = _predicates(problem, signals) if signals else {}
     steps = len(next(iter(signals.values()), ()))
-    return Play(steps, ranges, predicates, survey.evaluation())
+    # As many from each environment as the slowest has ended, so that short ones don't prevail.
+    episodes = list(chain(*zip(*by_env, strict=False)))
+    return Play(steps, ranges, predicates, evaluation_of(problem, episodes))
 
 
-def _predicates(problem: Problem, signals: Signals) -> dict[str, Reach]:
+def _predicates(problem: Problem, signals: Signals) -> dict[str, Range]:
     """The named predicates that are about one sample, and then each comparison."""
     samples = {name: values[:, None] for name, values in signals.items()}
     found = {}
@@ -135,5 +142,5 @@ def _predicates(problem: Problem, signals: Signals) -> dict[str, Reach]:
         part = problem.task.parse(problem.task.predicates.get(name, name))
         if not part.horizon and part.signals and set(part.signals) <= signals.keys():
             margins, holds = part.robustness(samples), np.mean(part.satisfied(samples))
-            found[name] = Reach(float(np.min(margins)), float(np.max(margins)), float(holds))
+            found[name] = Range(float(np.min(margins)), float(np.max(margins)), float(holds))
     return found

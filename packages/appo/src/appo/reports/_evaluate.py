@@ -9,10 +9,9 @@ from appo._errors import AppoError
 from appo._machine import Machine
 from appo.environment._backends import names_code
 from appo.environment._problem import Problem
-from appo.learning._device import placed
-from appo.play._arena import Arena
-from appo.play._evaluation import evaluation_envs
-from appo.reports._survey import Evaluation, Survey
+from appo.networks._device import placed
+from appo.play._arena import play
+from appo.reports._evaluation import Evaluation, evaluation_of
 from appo.reports._video import check_video, film
 from appo.tasks._task import Task
 
@@ -43,10 +42,7 @@ def evaluate(
     problem, rng = Problem.of(own, like=agent.problem), np.random.default_rng(seed)
     actor = agent.actor(problem, None if greedy else rng)
     with placed(problem, machine or Machine(device="cpu")) as chosen:
-        with Arena.open(problem, evaluation_envs(problem, episodes), rng, chosen) as arena:
-            survey = Survey(arena)
-            for _ in survey.play(actor, episodes):
-                pass
+        played = play(problem, actor, episodes, rng, chosen)
         if video is not None:
             film(problem, actor, seed, Path(video))
-    return survey.evaluation()
+    return evaluation_of(problem, played)

@@ -9,7 +9,7 @@ import numpy as np
 
 from appo._arrays import Array
 from appo._atomic import check_new, replacing
-from appo._errors import AppoError, raised, require
+from appo._errors import AppoError, blaming, require
 from appo.environment._backends import GymnasiumBackend, make_env
 from appo.environment._problem import Problem
 from appo.play._arena import Actor, Arena
@@ -61,10 +61,8 @@ class _Camera(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
     def _frame(self) -> Array:
-        try:
+        with blaming("The environment's render"):
             frame = np.array(self.env.render())
-        except Exception as error:
-            raise raised("The environment's render", error) from error
         if frame.ndim != 3:
             raise AppoError("The environment's render gives no image, so there is no video.")
         return frame

@@ -7,6 +7,7 @@ import numpy as np
 import twtl
 from appo._arrays import Floats, Ints, Mask, Signals
 from appo._errors import AppoError
+from appo.environment._backends import require_finite
 from appo.environment._problem import Problem, State
 
 
@@ -21,6 +22,8 @@ class Judgement(NamedTuple):
     """Where the attempt that the progress follows has just ended."""
     won: Mask
     """Where that attempt ended well."""
+    crashed: Mask
+    """Where the environment ended the episode."""
 
 
 class TaskMonitor:
@@ -40,7 +43,7 @@ class TaskMonitor:
     def reset(self, mask: Mask) -> None:
         """Start new episodes."""
         self.steps[mask] = 0
-        self.restart(mask)
+        self._restart(mask)
         if self._windows is not None:
             self._windows.open.reshape(self._count, -1)[mask] = False
 
@@ -59,10 +62,15 @@ class TaskMonitor:
         else:
             satisfied, violated = self._slide(self._windows, signals, terminated, resting)
         self.steps += 1
-        return Judgement(satisfied, violated, won | lost, won)
+        return Judgement(satisfied, violated, won | lost, won, terminated)
 
-    def restart(self, mask: Mask) -> None:
-        """Begin a new attempt within the same episode."""
+    def carry_on(self, judgement: Judgement) -> bool:
+        """Follow each attempt that has ended by a new one, if the task repeats. True if any is."""
+        if again := self.problem.task.mode != "once" and bool(judgement.closed.any()):
+            self._restart(judgement.closed)
+        return again
+
+    def _restart(self, mask: Mask) -> None:
         self._attempt.start(mask)
         self.progress.reset(mask)
 
@@ -80,6 +88,7 @@ class TaskMonitor:
             assert problem.episode_steps is not None
             blocks.append(self.steps[:, None] / problem.episode_steps)
         features = np.concatenate(blocks, axis=1, dtype=np.float32)
+        require_finite(features, "observation")
         image = problem.observations.pixels(observation, self._count)
         counters = (progress.stage.copy(), progress.clock.copy(), self.steps.copy())
         return State(observation, features, image, *counters)

@@ -37,7 +37,7 @@ class HoldLast:
         """There is nothing to forget."""
 
 
-def own_predictor(task: Task) -> Predictor:
+def task_predictor(task: Task) -> Predictor:
     """The task's predictor, or else hold-last."""
     predictor = HoldLast() if task.predictor is None else imported(task.predictor, "predictor")
     if not isinstance(predictor, Predictor):

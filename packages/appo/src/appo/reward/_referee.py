@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from appo._arrays import Floats, Mask, Signals
-from appo._errors import AppoError
-from appo.environment._backends import Step
+from appo._arrays import Floats, Ints, Mask, Signals
+from appo.environment._backends import Step, require_finite
 from appo.environment._problem import Problem, State
-from appo.reward._monitor import TaskMonitor
-from appo.reward._shaping import Shaping
+from appo.reward._monitor import Judgement, TaskMonitor
+from appo.reward._shaping import WHOLE, Rates, Shaping
 
 
 class Episode(NamedTuple):
@@ -26,6 +25,10 @@ class Episode(NamedTuple):
     """How many stages its last attempt had met."""
     counts: tuple[float, ...] = ()
     """Its total of each of the task's counts."""
+    missed: tuple[int, ...] = ()
+    """How many of its attempts failed in each stage, and then after the last."""
+    cut_short: int = 0
+    """How many of those failed at the step at which the environment ended it."""
 
 
 class Ruling(NamedTuple):
@@ -50,24 +53,25 @@ class Referee:
     def __init__(self, problem: Problem, count: int, shaping: Shaping | None = None) -> None:
         self.problem = problem
         self.monitor = TaskMonitor(problem, count, None if shaping is None else shaping.scales)
-        self.shaper = None if shaping is None else shaping.shaper(self.monitor)
+        self._shaper = None if shaping is None else shaping.shaper(self.monitor)
         self._tally = np.zeros((3 + len(problem.task.counts), count))
+        self._failures = np.zeros((count, len(problem.stage_names) + 2), int)
         self._no_shaping: Floats = np.zeros(count)
 
     def reset(self, mask: Mask, observation: Any) -> State:
         """Start new episodes where `mask` is set, and give the state of all n."""
-        self._tally[:, mask] = 0
+        self._tally[:, mask] = self._failures[mask] = 0
         self.monitor.reset(mask)
-        if self.shaper:
-            self.shaper.reset(mask)
-        return self._state(observation)
+        if self._shaper:
+            self._shaper.reset(mask)
+        return self.monitor.state(observation)
 
-    def rule(self, step: Step) -> Ruling:
+    def rule(self, step: Step, rates: Rates = WHOLE) -> Ruling:
         """Score a step. Reset the episodes that it ends before the next one."""
         task, monitor = self.problem.task, self.monitor
         signals = self.problem.signals(step.observation, step.info, len(step.reward))
         judgement = monitor.update(signals, step.terminated)
-        state = self._state(step.observation)
+        state = monitor.state(step.observation)
         satisfied, violated, env_return = self._tally[:3]
         if task.counts:
             self._tally[3:] += self.problem.counts(step.info, len(step.reward))
@@ -83,27 +87,31 @@ class Referee:
         ended = terminated | step.truncated
         reward = judgement.satisfied.astype(float)
         if task.env_reward:
-            _require_finite(step.reward, "reward")
+            require_finite(step.reward, "reward")
             reward += task.env_reward * (
                 env_return * ended if task.delay_env_reward else step.reward
             )
         shaping = self._no_shaping
-        if self.shaper:
-            shaping = self.shaper.reward(state, signals, judgement, step.terminated, terminated)
+        if self._shaper:
+            shaping = self._shaper.reward(state, signals, judgement, terminated, rates)
 
+        if (ended | judgement.closed).any():
+            self._count_failures(judgement, ended, state.stage)
         episodes = [self._episode(env, state) for env in ended.nonzero()[0].tolist()]
-        if task.mode != "once" and judgement.closed.any():
-            monitor.restart(judgement.closed)
+        if monitor.carry_on(judgement):
             state = monitor.state(step.observation)
         return Ruling(state, signals, reward, shaping, terminated, ended ^ terminated, episodes)
 
-    def _state(self, observation: Any) -> State:
-        state = self.monitor.state(observation)
-        _require_finite(state.features, "observation")
-        return state
+    def _count_failures(self, judgement: Judgement, ended: Mask, stage: Ints) -> None:
+        failed = judgement.closed & ~judgement.won
+        if self.problem.task.mode == "once":
+            failed |= ended & self.monitor.open
+        self._failures[failed, stage[failed]] += 1
+        self._failures[:, -1] += failed & (judgement.crashed | self.monitor.open)
 
     def _episode(self, env: int, state: State) -> Episode:
         satisfied, violated, env_return, *counts = self._tally[:, env].tolist()
+        *missed, cut_short = self._failures[env].tolist()
         weight = self.problem.task.env_reward
         return Episode(
             env=env,
@@ -113,11 +121,6 @@ class Referee:
             steps=int(self.monitor.steps[env]),
             stage=int(state.stage[env]),
             counts=tuple(counts),
+            missed=tuple(missed),
+            cut_short=cut_short,
         )
-
-
-def _require_finite(values: Floats, what: str) -> None:
-    if not np.isfinite(values).all():
-        index = np.argwhere(~np.isfinite(values))[0]
-        place = f", at number {index[1]}" if len(index) > 1 else ""
-        raise AppoError(f"Environment {index[0]} gave {values[tuple(index)]} in its {what}{place}.")

@@ -1,16 +1,16 @@
 """Shaping: a potential that keeps the best policy (eq. 14-15), and guidance that fades."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 import twtl
 from appo._arrays import Floats, Ints, Mask, Signals
 from appo._errors import AppoError
-from appo.environment._problem import Problem, State
+from appo.environment._problem import State
 from appo.reward._monitor import Judgement, TaskMonitor
-from appo.reward._predictors import Predictor, own_predictor
+from appo.reward._predictors import HoldLast, Predictor
 
 POTENTIAL_WEIGHT = 0.1
 CRASH_PENALTY = 0.08
@@ -25,21 +25,23 @@ class Shaping:
 
     scales: Floats
     """A typical size of each predicate's margin."""
-    gamma: float
-    potential: Literal["mean", "printed", "none"] = "mean"
-    guidance: bool = True
-    predictor: Predictor | None = None
+    potential: Literal["mean", "printed", "none"] = "none"
+    predictor: Predictor = field(default_factory=HoldLast)
 
     def shaper(self, monitor: TaskMonitor) -> "Shaper":
         return Shaper(self, monitor)
 
 
-def margin_scales(problem: Problem, signals: Signals) -> Floats:
-    """The root mean square of each predicate's margin, over samples of any shape."""
-    margins = problem.formula.margins({name: values.ravel() for name, values in signals.items()})
-    finite = np.where(np.isfinite(margins), margins, 0).astype(float)
-    scales = np.array([np.sqrt(np.mean(row**2)) for row in finite])
-    return np.where(scales > 0, scales, 1.0)
+class Rates(NamedTuple):
+    """What changes about the shaping in the course of a run. It comes with each step."""
+
+    gamma: float
+    """The learner's discount. The potential is strict only if they agree."""
+    guidance: float
+    """How much of the guidance is paid."""
+
+
+WHOLE = Rates(gamma=1.0, guidance=1.0)
 
 
 def guidance_weight(fraction: float) -> float:
@@ -61,13 +63,8 @@ class Shaper:
     """Pays the shaping of n environments, one sample at a time."""
 
     def __init__(self, shaping: Shaping, monitor: TaskMonitor) -> None:
-        self.weight = 1.0
-        """How much of the guidance is paid."""
-        self.gamma = shaping.gamma
-        """The learner's discount. The potential is strict only if they agree."""
-        self._shaping, self._monitor = shaping, monitor
+        self._shaping, self._monitor, self._predictor = shaping, monitor, shaping.predictor
         task = monitor.problem.task
-        self._predictor = shaping.predictor or own_predictor(task)
         self._forecast = None if task.forecast is None else task.parse(task.forecast, "forecast")
         formula, count = monitor.problem.formula, len(monitor.steps)
         self._potential: Floats = np.zeros(count)
@@ -82,38 +79,35 @@ class Shaper:
         self._predictor.reset(mask)
 
     def reward(
-        self, state: State, signals: Signals, judgement: Judgement, crashed: Mask, terminal: Mask
+        self, state: State, signals: Signals, judgement: Judgement, terminal: Mask, rates: Rates
     ) -> Floats:
-        """The shaping for the sample that the monitor has just read, of shape (n,).
-
-        `crashed` is where the environment ended the episode, and `terminal` where anything did.
-        """
+        """The shaping (n,) for the sample just read. `terminal` is where nothing can follow it."""
         shaping, monitor = self._shaping, self._monitor
         reward: Floats = np.zeros(len(terminal))
         before = self._potential
         if shaping.potential == "printed":
             self._potential = self._printed(state, signals)
-            return printed_reward(before, self._potential, self.gamma) * (monitor.steps > 1)
-        if shaping.potential == "mean" and self._forecast is not None:
-            robustness = self._foreseen(self._forecast, state, signals)
-            # In [0, 1], so that the drop to zero at a terminal state never looks like a gain.
-            self._potential = (1 + np.clip(robustness, -1, 1)) / 2 * ~terminal
-            reward = potential_reward(before, self._potential, self.gamma)
-        elif shaping.potential == "mean":
-            self._potential = self._mean(state, signals) * (monitor.open & ~terminal)
-            reward = potential_reward(before, self._potential, self.gamma)
-        if shaping.guidance and self.weight:
+            return printed_reward(before, self._potential, rates.gamma) * (monitor.steps > 1)
+        if shaping.potential == "mean":
+            if self._forecast is None:
+                self._potential = self._mean(state, signals) * (monitor.open & ~terminal)
+            else:
+                robustness = self._foreseen(self._forecast, state, signals)
+                # In [0, 1], so that the drop to zero at a terminal state never looks like a gain.
+                self._potential = (1 + np.clip(robustness, -1, 1)) / 2 * ~terminal
+            reward = potential_reward(before, self._potential, rates.gamma)
+        if rates.guidance:
             # A forecast runs on from one attempt to the next, so none of it is taken back.
             paid = reward * (self._forecast is None)
-            reward = reward + self.weight * self._guidance(state, judgement, crashed, paid)
+            reward = reward + rates.guidance * self._guidance(state, judgement, paid)
         return reward
 
-    def _guidance(self, state: State, judgement: Judgement, crashed: Mask, paid: Floats) -> Floats:
+    def _guidance(self, state: State, judgement: Judgement, paid: Floats) -> Floats:
         """The change in the task's level, which success takes to 1 and a crash lowers."""
         closed, progress = judgement.closed, self._monitor.progress
         level = progress.level.copy()
         if closed.any():
-            level = np.where(closed & crashed, progress.banked - CRASH_PENALTY, level)
+            level = np.where(closed & judgement.crashed, progress.banked - CRASH_PENALTY, level)
             level[judgement.won] = 1
         # No action earned the level or the potential at which an attempt starts.
         first = state.clock == 1

@@ -4,24 +4,28 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from appo._arrays import Array
+from appo._arrays import Arrays, Groups
 from appo._atomic import replacing
 from appo._errors import AppoError
 from appo._settings import Settings
+from appo._setup import Setup
 from appo.environment._problem import Problem
 from appo.environment._spaces import Actions, Observations
+from appo.play._figures import Scoreboard
+from appo.reward._referee import Episode
 from appo.runs._folder import CHECKPOINT
 from appo.tasks._files import task_from
 
 FORMAT_VERSION = 2
 """Version 1 has no digest."""
+_FIGURES = Episode._fields.index("counts")
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,22 @@ class Header:
 @dataclass(frozen=True)
 class Checkpoint:
     header: Header
-    groups: dict[str, dict[str, Array]]
-    """Arrays by name, for each of the policy, the optimiser, the clone and so on."""
+    groups: Groups
+
+    @classmethod
+    def of(cls, setup: Setup, score: Scoreboard, groups: Groups, **rest: Any) -> Self:
+        """A run's state. `rest` are the header's `seconds`, `progress_bytes` and `report`."""
+        problem, settings, _ = setup
+        layout = (problem.observations, problem.actions, problem.episode_steps)
+        so_far = (settings, score.steps, score.streak)
+        header = Header(problem.task.describe(), *layout, *so_far, **rest)
+        recent = np.array([episode[:_FIGURES] + episode.counts for episode in score.recent])
+        return cls(header, groups | {"run": groups.get("run", {}) | {"recent": recent}})
+
+    def scoreboard(self) -> Scoreboard:
+        rows = self.groups["run"]["recent"].tolist()
+        recent = (Episode(*row[:_FIGURES])._replace(counts=tuple(row[_FIGURES:])) for row in rows)
+        return Scoreboard(self.header.task["counts"], self.header.steps, recent, self.header.streak)
 
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -81,7 +99,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         if not _is_whole(metadata, arrays):
             raise ValueError("it no longer holds what was written")
-        groups: dict[str, dict[str, Array]] = {}
+        groups: Groups = {}
         for key, array in arrays.items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = array
@@ -92,14 +110,14 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         raise AppoError(f"{path} is damaged, or is not a checkpoint of appo: {error}.") from None
 
 
-def _digest(header: str, arrays: dict[str, Array]) -> str:
+def _digest(header: str, arrays: Arrays) -> str:
     total = hashlib.sha256(header.encode())
     for name, array in sorted(arrays.items()):
         total.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
     return total.hexdigest()
 
 
-def _is_whole(metadata: dict[str, str], arrays: dict[str, Array]) -> bool:
+def _is_whole(metadata: dict[str, str], arrays: Arrays) -> bool:
     if metadata["version"] == "1":
         # No training leaves a hidden unit with every weight at zero, but a lost block does.
         return all(a.any(axis=-1).all() for name, a in arrays.items() if name.endswith("/w2"))

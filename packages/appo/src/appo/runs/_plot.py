@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from appo._atomic import replacing
-from appo.runs._folder import PLOT, read_progress
+from appo.runs._folder import PLOT
+from appo.runs._progress import read_progress
 
 _PANELS = {
     "success_rate": "true success rate, last 100 episodes",

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 import twtl
-from appo._errors import AppoError, raised
+from appo._errors import AppoError, blaming
 
 
 @dataclass(frozen=True)
@@ -105,18 +105,17 @@ class Task:
         return {key.name: _plain(getattr(self, key.name)) for key in fields(self)}
 
 
-def imported(value: str | Callable[..., Any], key: str) -> Any:
+def imported(value: Any, key: str) -> Any:
     """The object at an import path, or the value itself if it is one already."""
     if not isinstance(value, str):
         return value
     if value.startswith("<"):
         raise AppoError(f"The task's {key} was the Python object {value}. Pass the task itself.")
-    try:
-        return pkgutil.resolve_name(value)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise AppoError(f"The task's {key} {value!r} can't be imported: {error}.") from None
-    except Exception as error:
-        raise raised(f"Importing the task's {key} {value!r}", error) from error
+    with blaming(f"Importing the task's {key} {value!r}"):
+        try:
+            return pkgutil.resolve_name(value)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise AppoError(f"The task's {key} {value!r} can't be imported: {error}.") from None
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """What the single and the vector wrapper share: a referee, its shaping and the spaces."""
 
-from dataclasses import replace
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -10,14 +9,15 @@ from gymnasium import Space, spaces
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
-from appo._arrays import Array, Floats
+from appo._arrays import Array
 from appo._errors import AppoError
 from appo._machine import Machine
+from appo.demonstrations._demonstrations import TRIAL_ENVS, TRIAL_STEPS, random_play
 from appo.environment._backends import Step
 from appo.environment._problem import Problem, State
-from appo.offline._demonstrations import TRIAL_ENVS, TRIAL_STEPS, random_play
+from appo.reward._predictors import task_predictor
 from appo.reward._referee import Referee, Ruling
-from appo.reward._shaping import Shaping, guidance_weight, margin_scales
+from appo.reward._shaping import Rates, Shaping, guidance_weight
 from appo.tasks._task import Task
 
 
@@ -39,17 +39,16 @@ class Scoring:
         self.problem = Problem.of_env(task, observations, actions, limit)
         self.referee = Referee(self.problem, count, _shaping(self.problem, gamma, steps, scales))
         self.space = _space(self.problem, observations)
-        self._budget, self._taken = steps, 0
+        self._gamma, self._budget, self._taken = gamma or 0.0, steps, 0
 
     def rule(self, step: Step) -> tuple[Ruling, dict[str, Array]]:
         """Score a step, and give what it adds to each environment's `info`."""
         referee, count = self.referee, len(step.reward)
-        if referee.shaper and self._budget:
-            referee.shaper.weight = guidance_weight(self._taken / self._budget)
+        guidance = guidance_weight(self._taken / self._budget) if self._budget else 0.0
         self._taken += count
         if limit := self.problem.episode_steps:
             step = step._replace(truncated=step.truncated | (referee.monitor.steps + 1 >= limit))
-        ruling = referee.rule(step)
+        ruling = referee.rule(step, Rates(self._gamma, guidance))
         paid = {
             "task_reward": ruling.reward,
             "shaping": ruling.shaping,
@@ -85,18 +84,14 @@ def _shaping(
         raise AppoError(f"gamma must lie between 0 and 1, and is {gamma}.")
     if steps is not None and steps < 1:
         raise AppoError(f"steps must be positive, and is {steps}.")
-    sizes = _random_scales(problem.task) if scales is None else np.array(scales, float)
-    names = problem.formula.predicates
+    if scales is None:
+        # From new environments and a fixed seed, so that every copy of a wrapper pays the same.
+        own, rng = Problem.of(problem.task), np.random.default_rng(0)
+        scales = random_play(own, TRIAL_ENVS, TRIAL_STEPS, rng, Machine(backend="gymnasium"))[1]
+    sizes, names = np.array(scales, float), problem.formula.predicates
     if sizes.shape != (len(names),) or not np.all((sizes > 0) & np.isfinite(sizes)):
         raise AppoError(f"scales must be one positive number for each of {', '.join(names)}.")
-    return Shaping(sizes, gamma or 0.0, "none" if gamma is None else "mean", steps is not None)
-
-
-def _random_scales(task: Task) -> Floats:
-    """From new environments and a fixed seed, so that every copy of a wrapper pays the same."""
-    problem, rng = Problem.of(replace(task, offline=None)), np.random.default_rng(0)
-    played = random_play(problem, TRIAL_ENVS, TRIAL_STEPS, rng, Machine(backend="gymnasium"))
-    return margin_scales(problem, played.signals(problem))
+    return Shaping(sizes) if gamma is None else Shaping(sizes, "mean", task_predictor(problem.task))
 
 
 def _space(problem: Problem, inner: Space[Any]) -> Space[Any]:

@@ -1,0 +1,1 @@
+"""Recorded episodes: their files, and replaying them before the task."""

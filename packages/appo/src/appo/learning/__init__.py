@@ -1,1 +1,0 @@
-"""The training loop: rollouts and PPO updates."""

@@ -1,0 +1,1 @@
+"""The actor and the critic as functions, and their optimiser."""

@@ -1,0 +1,58 @@
+"""What the rest of appo knows of a network."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from appo._arrays import Array, Arrays, Floats
+from appo.environment._problem import Problem
+
+ACTOR, CRITIC = 0, 1
+
+
+class Saved(Protocol):
+    """Something whose state goes into a checkpoint."""
+
+    def arrays(self) -> Arrays:
+        """A copy of its state, by name."""
+
+    def load(self, arrays: Arrays) -> None:
+        """Take up such a state, and pass over other names."""
+
+
+class Optimiser(Saved, Protocol):
+    def step(self, rate: float) -> None:
+        """Follow the gradient that has been accumulated, and clear it."""
+
+
+class Network(Saved, Protocol):
+    """An actor and a critic with rows of one width. The critic's value is first in its row."""
+
+    def outputs(self, inputs: Floats, image: Array) -> Floats:
+        """Rows of shape (2, n, width), from normalised inputs (n, k) and bytes (n, c, h, w)."""
+
+    def trace(self, inputs: Floats, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
+        """The same, with a function that takes a gradient by them back to the parameters."""
+
+    def __call__(self, inputs: Any, image: Any) -> Any:
+        """The same on tensors, for export."""
+
+    def optimiser(self) -> Optimiser:
+        """A new one. Only the latest moves the parameters."""
+
+    def last_layer(self, side: int) -> tuple[Any, Any]:
+        """Weights (hidden, width) and biases (1, width) of `ACTOR` or `CRITIC`, as views."""
+
+    def absorb(self, shift: Floats, stretch: Floats) -> None:
+        """From now on compute from inputs x what `x * stretch + shift` gave before."""
+
+    def blind_gate(self) -> None:
+        """Drop the gradient by which the actor's last output would come to depend on the state."""
+
+
+def make_network(problem: Problem, hidden: int, seed: int, device: str) -> Network:
+    """A new network, whose rows hold a distribution of actions and then the gate."""
+    # This brings in torch.
+    from appo.networks._dense import DenseNetwork
+
+    image, width = problem.observations.image_shape, problem.actions.width + 1
+    return DenseNetwork(problem.width, image, hidden, width, seed, device)

@@ -1,1 +1,0 @@
-"""Prior knowledge: scripts, demonstrations and behaviour cloning."""

@@ -1,0 +1,1 @@
+"""The learner: PPO, of which each method is a setting."""

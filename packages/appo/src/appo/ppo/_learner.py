@@ -1,0 +1,157 @@
+"""The one training loop, of which every method is a setting."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from appo._arrays import Groups
+from appo._errors import AppoError
+from appo._setup import CHOICE, START, Setup
+from appo.demonstrations._replay import replay
+from appo.networks._network import Optimiser
+from appo.play._figures import RECENT, Scoreboard
+from appo.policy._mixture import alpha_of
+from appo.policy._policy import Policy
+from appo.policy._storing import policy_groups, stored_policy
+from appo.ppo._best import BestPolicy
+from appo.ppo._bound import BoundSample
+from appo.ppo._collectors import collectors
+from appo.ppo._rollout import Collection
+from appo.ppo._scaling import Scaling
+from appo.ppo._schedules import learning_rate, shaping_rates
+from appo.ppo._update import update
+from appo.prior._cloning import fit_critic
+from appo.prior._prior import Prior
+from appo.prior._trials import Trials, run_trials
+from appo.reward._shaping import Shaping
+from appo.runs._checkpoint import Checkpoint
+
+
+@dataclass
+class PpoLearner:
+    """Algorithm 1, as a `Learner`."""
+
+    setup: Setup
+    prior: Prior
+    policy: Policy
+    scoreboard: Scoreboard
+    scaling: Scaling = field(default_factory=Scaling)
+    bound: BoundSample | None = None
+
+    def __post_init__(self) -> None:
+        self._best = BestPolicy(self.policy, self.scaling)
+
+    @classmethod
+    def start(cls, setup: Setup) -> Self:
+        rng = setup.rng(START)
+        trials = run_trials(setup, rng)
+        setup = setup._replace(settings=setup.settings.started(dropped=trials.dropped))
+        problem, settings, machine = setup
+        prior = Prior.learn(setup, trials, rng)
+        policy = Policy(problem, settings.hidden, settings.seed, machine.device)
+        if settings.warm_start and prior.clone:
+            policy.load(prior.clone.arrays())
+        else:
+            policy.normaliser.observe(trials.random.features)
+        if settings.mixture != "none":
+            policy.offline = prior.clone if trials.offline is None else trials.offline
+        assert settings.temperature is not None and settings.std is not None
+        policy.loosen(settings.temperature, settings.std)
+        scoreboard = Scoreboard(problem.task.counts, trials.steps)
+        learner = cls(setup, prior, policy, scoreboard)
+        learner._study(trials, rng)
+        return learner
+
+    def _study(self, trials: Trials, rng: np.random.Generator) -> None:
+        """Take from the demonstrations what the critic and theorem 6 need of the offline policy."""
+        (problem, settings, _), shown = self.setup, trials.shown
+        if shown is None or trials.dropped:
+            return
+        # An encoder is shared with the actor, whose warm start a critic's loss alone would undo.
+        if settings.warm_critic and not problem.observations.shown:
+            rates = shaping_rates(settings, 0, problem.reward_horizon)
+            shaping = rates.guidance * shown.shaping
+            if settings.potential != "none":
+                shaping = replay(problem, shown.source, self.shaping, rates).shaping
+            returns = shown.returns(shown.rewards + shaping, rates.gamma)
+            fit_critic(self.policy, shown, self.scaling.targets(returns, self.policy.network), rng)
+        if settings.mixture != "none" and self.prior.clone:
+            assert settings.gamma is not None
+            self.bound = BoundSample.of(self.prior.clone, shown, settings.gamma, rng)
+
+    def run(self) -> Generator[dict[str, float], None, None]:
+        (problem, settings, _), policy, score = self.setup, self.policy, self.scoreboard
+        optimiser = self._optimiser
+        assert settings.gae_lambda is not None and settings.gamma is not None
+        # No environment is saved, so a resumed run starts new episodes, from the seed and the step.
+        rng = np.random.default_rng([settings.seed, score.steps])
+        # Episodes that all began together would show each update one part of the task only.
+        cuts = np.arange(settings.envs) * problem.reward_horizon // settings.envs - 1
+        with collectors(self.setup, rng, self.shaping) as gather:
+            while length := self._next_length():
+                rates = shaping_rates(settings, score.steps, problem.reward_horizon)
+                collection = Collection(length, rates, settings.gae_lambda, self.scaling, cuts)
+                rollout, cuts = gather(collection, policy), cuts - length
+                rate = learning_rate(settings, score.steps, self._success)
+                figures = update(policy, optimiser, self.scaling, rollout, settings, rate, rng)
+                if not np.isfinite(figures["value_loss"] + figures["kl"]):
+                    raise AppoError(
+                        f"Training diverged at step {score.steps}. Try a lower learning_rate."
+                    )
+                policy.rescale_inputs(rollout.features)
+                alpha = 1.0 if policy.offline is None else float(alpha_of(rollout.rows).mean())
+                row = score.add(length * settings.envs, rollout.episodes) | {"alpha": alpha}
+                self._best.consider(self._success)
+                if self.bound is not None:
+                    row |= self.bound.terms(policy, settings.gamma)
+                yield row | {"guidance": rates.guidance} | figures
+        self._best.choose(self._success, lambda: self.setup.test(policy.actor, CHOICE))
+
+    def _next_length(self) -> int:
+        """The length of the next rollout. The last is shorter, so that the budget is kept."""
+        settings, score = self.setup.settings, self.scoreboard
+        left = 0 if settings.until_solved and score.solved else settings.steps - score.steps
+        assert settings.rollout is not None
+        return min(settings.rollout, max(left, 0) // settings.envs)
+
+    @property
+    def _success(self) -> float:
+        """The recent success rate, where that is all that counts. Episodes yet to come are 0."""
+        recent = self.scoreboard.recent
+        return 0 if self.setup.problem.task.env_reward else sum(e.success for e in recent) / RECENT
+
+    @cached_property
+    def _optimiser(self) -> Optimiser:
+        """Made at first use, because only a network's latest optimiser moves its parameters."""
+        return self.policy.network.optimiser()
+
+    @property
+    def shaping(self) -> Shaping | None:
+        potential = self.setup.settings.potential or "none"
+        if potential == "none" and not self.setup.settings.guidance:
+            return None
+        return Shaping(self.prior.scales, potential, self.prior.predictor)
+
+    def report(self) -> dict[str, float]:
+        return self.prior.report | self._best.report
+
+    def groups(self) -> Groups:
+        groups = policy_groups(self.policy) | self.prior.groups(self.policy.offline)
+        groups["policy"] |= self.scaling.arrays()
+        groups |= {"optimiser": self._optimiser.arrays(), "best": self._best.kept}
+        return groups | {"probe": self.bound._asdict() if self.bound else {}}
+
+    @classmethod
+    def restore(cls, setup: Setup, checkpoint: Checkpoint) -> Self:
+        groups = checkpoint.groups
+        policy = stored_policy(setup.problem, setup.settings, groups, setup.machine.device)
+        prior = Prior.restore(setup, checkpoint, policy.offline)
+        learner = cls(setup, prior, policy, checkpoint.scoreboard())
+        learner.scaling.load(groups["policy"])
+        learner._optimiser.load(groups["optimiser"])
+        learner._best.kept = groups.get("best", {})
+        learner.bound = BoundSample(**groups["probe"]) if "probe" in groups else None
+        return learner

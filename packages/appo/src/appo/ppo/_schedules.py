@@ -1,0 +1,21 @@
+"""What changes as a run goes on: the learning rate, the guidance and the discount."""
+
+from appo._settings import Settings
+from appo.reward._shaping import Rates, guidance_weight
+
+_SETTLING = 0.8
+"""How far success lowers the rate. Near the end of a task, large steps are mostly noise."""
+
+
+def learning_rate(settings: Settings, steps: int, success: float) -> float:
+    """It falls to zero over the budget, and further as the recent success rate rises."""
+    assert settings.learning_rate is not None
+    return settings.learning_rate * (1 - steps / settings.steps) * (1 - _SETTLING * success)
+
+
+def shaping_rates(settings: Settings, steps: int, horizon: int) -> Rates:
+    """Guidance pays early, so while it lasts the learner looks only a share of `horizon` ahead."""
+    assert settings.gamma is not None
+    guidance = guidance_weight(steps / settings.steps) if settings.guidance else 0.0
+    reach = max((0.5 if settings.warm_start else 0.25) * (horizon + 1), 10)
+    return Rates(settings.gamma - guidance * max(settings.gamma - (1 - 1 / reach), 0), guidance)

@@ -1,0 +1,1 @@
+"""What is learned before PPO starts: from random play, scripts and demonstrations."""

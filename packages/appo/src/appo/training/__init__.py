@@ -1,0 +1,1 @@
+"""A run from its start or its checkpoint to its summary, for any learner."""
