@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import twtl
-from twtl._syntax.tree import And, Concat, Constant, Or, Within
+from twtl._syntax.tree import And, Concat, Constant, Or, While, Within
 from twtl.strategies import formulas
 
 # In each of these, a later deadline can lose a word or change when a stage ends.
@@ -23,6 +23,9 @@ TRICKY = [
     "[A]^[0,1] * ([B]^[0,1] | [!A]^[1,2]) * [A]^[0,1]",
     "[A]^[1,2] * H^1 B",
     "[H^1 A]^[0,2] & [B]^[1,2]",
+    "([A]^[0,1] * [H^1 A]^[0,2]) while !B",
+    "[!B until A]^[1,2] * ([B]^[0,1] while A)",
+    "([A]^[0,0] | [B]^[0,2]) * [A until [B]^[0,1]]^[0,2]",
 ]
 
 
@@ -70,8 +73,10 @@ def as_trace(word, names="AB"):
 
 def shifted(node, k):
     match node:
-        case Within(body, a, b):
-            return Within(shifted(body, k), a, b + k) if a <= b + k else Constant(False)
+        case While(body, guard):
+            return While(shifted(body, k), guard)
+        case Within(body, a, b, guard):
+            return Within(shifted(body, k), a, b + k, guard) if a <= b + k else Constant(False)
         case And(parts) | Or(parts) | Concat(parts):
             return type(node)(tuple(shifted(part, k) for part in parts))
     return node

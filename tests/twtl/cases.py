@@ -59,14 +59,18 @@ def missions(draw):
     def window():
         hold, start, spare = (draw(st.integers(0, most)) for most in (3, 2, 4))
         state = draw(st.sampled_from(["A", "!A", "B", "x >= 0", "x < y", "(B | y > 0)"]))
-        return f"[H^{hold} {state}]^[{start},{start + hold + spare}]"
+        until = draw(st.sampled_from(["", "", "", "y < 1 until "]))
+        return guarded(f"[{until}H^{hold} {state}]^[{start},{start + hold + spare}]")
+
+    def guarded(text):
+        return f"(({text}) while x > -0.5)" if draw(st.integers(0, 4)) == 4 else text
 
     def stage():
         joint = draw(st.sampled_from(["", "", "|", "|", "&"]))
         return f"({window()} {joint} {window()})" if joint else window()
 
     text = " * ".join(stage() for _ in range(draw(st.integers(1, 3))))
-    return twtl.parse(text, draw(st.sampled_from(twtl.SEMANTICS)))
+    return twtl.parse(guarded(text), draw(st.sampled_from(twtl.SEMANTICS)))
 
 
 small_formulas = (formulas(max_duration=2) | missions()).filter(lambda phi: phi.horizon <= 24)

@@ -7,19 +7,21 @@ negation are, and `None` is a term that does not fit.
 import math
 import operator
 from functools import cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
+from twtl._syntax.terms import Length, Number, Signal, Word
 from twtl._syntax.tree import (
     And,
     Concat,
     Constant,
+    Forever,
     Hold,
     Not,
-    Number,
     Or,
     Proposition,
-    Signal,
+    While,
     Within,
 )
 
@@ -38,14 +40,28 @@ BINARY = {
     "/": operator.truediv,
     "min": min,
     "max": max,
+    "^": math.pow,
+    "atan2": math.atan2,
+    "norm": math.hypot,
 }
 UNARY = {"neg": operator.neg, "abs": abs, "sqrt": math.sqrt}
+UNARY |= {"exp": math.exp, "log": math.log, "sin": math.sin, "cos": math.cos}
+
+
+def sample(signal, trace, t):
+    value = trace[signal.name][max(t - signal.lag, 0)]
+    return value if signal.index is None else value[signal.index]
 
 
 def term_value(term, trace, t):
     match term:
-        case Signal(name):
-            return float(trace[name][t])
+        case Signal():
+            value = sample(term, trace, t)
+            return value if isinstance(value, str | np.ndarray) else float(value)
+        case Word(text):
+            return text
+        case Length(vector):
+            return math.hypot(*term_value(vector, trace, t))
         case Number(value):
             return value
     values = [term_value(operand, trace, t) for operand in term.operands]
@@ -56,14 +72,14 @@ def term_value(term, trace, t):
 
 def truth(atom, trace, t):
     if isinstance(atom, Proposition):
-        return bool(trace[atom.name][t] > 0)
+        return bool(sample(atom, trace, t) > 0)
     left, right = term_value(atom.left, trace, t), term_value(atom.right, trace, t)
     return RELATIONS[atom.relation](left, right)
 
 
 def margin(atom, trace, t):
     if isinstance(atom, Proposition):
-        value = trace[atom.name][t]
+        value = sample(atom, trace, t)
         return (1.0 if value else -1.0) if isinstance(value, bool | np.bool_) else float(value)
     if atom.relation in ("==", "!="):
         return 1.0 if truth(atom, trace, t) else -1.0
@@ -81,6 +97,8 @@ def lengths(node, semantics):
     match node:
         case Hold(duration):
             return frozenset({duration})
+        case While(body):
+            return lengths(body, semantics)
         case Not(body):
             return frozenset({body.horizon})
         case Within(body, a, b) if semantics == "eager":
@@ -163,15 +181,23 @@ def table(phi, algebra, leaf, start, end):
                     return None
                 value = r(body, i, i + body.horizon)
                 return algebra.top if value is None else algebra.negative(value)
-            case Within(body, a, b):
+            case While(body, s):
+                ends = [i + x for x in lengths(body, semantics) if i + x <= j]
+                return some([guarded(r(body, i, e), s, i, e + 1) for e in ends])
+            case Within(body, a, b, s):
                 if semantics != "eager" and j - i < b:
                     return None
                 e = min(j, i + b)
-                return some([r(body, t, e) for t in range(i + a, e + 1)])
+                return some([guarded(r(body, t, e), s, i, t) for t in range(i + a, e + 1)])
             case Concat():
                 left, right = halves(f)
                 return some([split(left, right, i, t, j) for t in range(i, j)])
         return leaf(f, i)
+
+    def guarded(value, s, i, stop):
+        if s is None or stop == i:
+            return value
+        return every([value, every([r(s, t, t) for t in range(i, stop)])])
 
     def split(f, g, i, t, j):
         if semantics == "gapped":
@@ -224,3 +250,61 @@ def verdict(phi, trace, seen):
 
     value = table(phi, Standard, leaf, 0, phi.horizon)
     return None if value == 0 else value > 0
+
+
+class Part(NamedTuple):
+    plain: object
+    semantics: str
+
+    @property
+    def horizon(self):
+        return self.plain.horizon
+
+
+def conjuncts(phi):
+    """Of an endless formula: what is met once, if anything, and the bodies of its rules."""
+    parts = phi.plain.parts if isinstance(phi.plain, And) else [phi.plain]
+    once = [part for part in parts if not isinstance(part, Forever)]
+    once = [And(tuple(once))] if len(once) > 1 else once
+    rules = [part.body for part in parts if isinstance(part, Forever)]
+    return ([Part(part, phi.semantics) for part in some] for some in (once, rules))
+
+
+def from_start(part, trace, start, known):
+    """Bounds on the robustness, and a verdict of -1, 0 or +1, where `known(atom, t)` were seen."""
+
+    def interval(atom, t):
+        return (margin(atom, trace, t),) * 2 if known(atom, t) else (-math.inf, math.inf)
+
+    def sign(atom, t):
+        return (1 if truth(atom, trace, t) else -1) if known(atom, t) else 0
+
+    end = start + part.horizon
+    verdict = np.sign(table(part, Standard, sign, start, end))
+    return *table(part, Intervals, interval, start, end), verdict
+
+
+def each_start(rule, trace, seen):
+    return [from_start(rule, trace, t, lambda _, u: u < seen) for t in range(seen)]
+
+
+def endless_state(phi, trace, seen):
+    """What a monitor says: its bounds, and False or None."""
+    once, rules = conjuncts(phi)
+    states = [from_start(part, trace, 0, lambda _, t: t < seen) for part in once]
+    states += [state for rule in rules for state in each_start(rule, trace, seen)]
+    violated = any(verdict < 0 for _, _, verdict in states)
+    upper = min((upper for _, upper, _ in states), default=math.inf)
+    return -math.inf, upper, False if violated else None
+
+
+def endless_result(phi, trace):
+    """The robustness and the verdict of a trace that has ended."""
+    once, rules = conjuncts(phi)
+    results = [(robustness(part, trace), satisfied(part, trace)) for part in once]
+    for rule in rules:
+        states = each_start(rule, trace, len(next(iter(trace.values()))))
+        settled = any(verdict for _, _, verdict in states)
+        least = min(upper for _, upper, _ in states) if settled else -math.inf
+        results.append((least, settled and all(verdict >= 0 for _, _, verdict in states)))
+    return min(value for value, _ in results), all(verdict for _, verdict in results)

@@ -4,6 +4,7 @@ import pytest
 from cases import examples, shared_file
 from fuzz_parser import check, mutants
 from hypothesis import given
+from hypothesis import strategies as st
 
 import twtl
 from twtl.strategies import formulas
@@ -34,6 +35,24 @@ from twtl.strategies import formulas
         ("H^3 x>1 & x<2 . H^5 y>1 & y<2", "(H^3 (x > 1 & x < 2)) * (H^5 (y > 1 & y < 2))"),
         ("!H^3 !A & [B]^[0,1]", "(!(H^3 (!A))) & ([B]^[0,1])"),
         ("H^3 A & (H^0 B)", "(H^3 A) & (H^0 B)"),
+        ("A & B -> C | !A", "!(A & B) | C | !A"),
+        ("H^2 A -> [B]^[0,1]", "!(H^2 A) | [B]^[0,1]"),
+        ("always[1,3] H^2 A", "![!H^2 A]^[1,5]"),
+        ("always[1,3] (A) & B", "(![!A]^[1,3]) & B"),
+        ("always !A & always B", "(always (!A)) & (always B)"),
+        ("always [A]^[0,2]", "always ([A]^[0,2])"),
+        ("[A & B until C | A]^[0,2]", "[(A & B) until (C | A)]^[0,2]"),
+        ("H^2 A while !B while C", "((H^2 A) while (!B)) while C"),
+        ("then & while | until -> always", "`then` & `while` | `until` -> `always`"),
+        ("always while while", "`always` while `while`"),
+        ("always always", "always `always`"),
+        ("always[0] > 1", "`always`[0] > 1"),
+        ("always - x > 0", "`always` - x > 0"),
+        ("-x ^ 2 * y > 2 ^ -x", "((-(x ^ 2)) * y) > (2 ^ (-x))"),
+        ("prev(x + prev(y)) > 1", "prev(x) + prev(prev(y)) > 1"),
+        ("prev(A & x > 1) * B", "(prev(A) & prev(x) > 1) . B"),
+        ("norm(goal[1]) > 1", "abs(goal[ 1 ]) > 1"),
+        ("gear == 'low'", 'gear == "low"'),
         ("min > 1e-3 & truest", "(`min` > 0.001) & `truest`"),
     ],
 )
@@ -56,14 +75,14 @@ def test_what_differs_is_not_equal():
         ("H^3 x > 1 & B", 11, "how much this hold takes"),
         ("A * B | C", 7, "(A * B) | C\n  or\n    A * (B | C)"),
         ("0 < x < 1", 7, "cannot be chained"),
-        ("x > 1 * y > 2", 11, "(x > a) * (y > b)"),
+        ("x > 1 * y > 2", 11, "x > a then y > b"),
         ("x + 1", 1, "x + 1 > 0"),
         ("(A | B) + 1 > 0", 1, "true or false"),
         ("H^2 H^3 A", 5, "another hold"),
         ("H^2 [A]^[0,1]", 1, "no other hold, window"),
         ("H^-1 A", 2, "H^d s"),
         ("H^2.5 A", 1, "whole number"),
-        ("[A]^[1]", 7, "[f]^[a,b]"),
+        ("[A]^[1]", 5, "[f]^[a,b]"),
         ("[A]", 4, "[f]^[a,b]"),
         ("[A]^[3,1]", 1, "0 <= a <= b"),
         ("[A]^[-1,1]", 6, "0 <= a <= b"),
@@ -72,9 +91,34 @@ def test_what_differs_is_not_equal():
         ("(A]", 3, "closes no bracket"),
         ("A &", 4, "end of the formula"),
         ("x = 1", 3, "=="),
-        ("F(A)", 1, "[f]^[0,b]"),
+        ("F(A)", 1, "F is written [f]^[a,b]"),
         ("abs(x, y) > 1", 1, "one argument"),
-        ("x^2 > 1", 2, "x * x"),
+        ("A ^ B", 1, "Conjunction is written &"),
+        ("x ^ 2 ^ 3 > 1", 1, "(x ^ 2) ^ 3 or x ^ (2 ^ 3)"),
+        ("G(A)", 1, "G is written always f"),
+        ("A -> B -> C", 8, "(A -> B) -> C\n  or\n    A -> (B -> C)"),
+        ("A -> B & C -> A", 12, "(A -> B & C) -> A\n  or\n    A -> (B & C -> A)"),
+        ("A -> B then C", 8, "(A -> B) then C\n  or\n    A -> (B then C)"),
+        ("A then B while C", 10, "(A then B) while C\n  or\n    A then (B while C)"),
+        ("A while B & C", 11, "(A while B) & C\n  or\n    A while (B & C)"),
+        ("H^2 x > 1 -> y > 1", 11, "how much this hold takes"),
+        ("always !A & [B]^[0,1]", 11, "always (!A & [B]^[0,1])\n  or\n    (always !A) & [B]"),
+        ("always A -> B", 10, "Write always (A -> B)"),
+        ("always[0,2] A | B", 15, "always[0,2] (A | B)\n  or\n    (always[0,2] A) | B"),
+        ("!always A", 1, "only at the top"),
+        ("[always A]^[0,2]", 1, "only at the top"),
+        ("A | always B", 1, "only at the top"),
+        ("always[3,1] A", 1, "0 <= a <= b"),
+        ("A until B", 3, "[s until f]^[a,b]"),
+        ("[H^1 A until B]^[0,3]", 1, "before `until` come propositions"),
+        ("A while H^1 B", 1, "after `while` come propositions"),
+        ("prev(H^1 A)", 1, "prev takes arithmetic"),
+        ('x < "low"', 1, "by == or !="),
+        ('x + "low" > 1', 1, "a word is no number"),
+        ('x == ""', 6, "not empty"),
+        ('"low"', 1, "is a word where a formula"),
+        ("norm(abs(x)) > 1", 1, "abs(x) or norm(x, y)"),
+        ("atan2(x) > 1", 1, "takes two"),
         ("x > 1e999", 5, "too large"),
         ("H^2s A", 1, "period"),
     ],
@@ -91,8 +135,16 @@ def test_a_refusal_names_the_line():
 
 
 @examples(300)
-@given(formulas(propositions=("A", "H", "s", "true", "a b"), signals=("x", "e5", "abs", "é/ü")))
-def test_printing_and_parsing_are_inverse(phi):
+@given(st.data(), st.booleans())
+def test_printing_and_parsing_are_inverse(data, endless):
+    propositions, signals = (
+        ("A", "H", "s", "true", "a b", "then"),
+        ("x", "e5", "abs", "always", "é/ü"),
+    )
+    phi = data.draw(
+        formulas(propositions=propositions, signals=signals, prev=True, endless=endless)
+    )
+    assert str(twtl.parse(str(phi), phi.semantics)) == str(phi)
     assert twtl.parse(str(phi), phi.semantics) == phi
 
 

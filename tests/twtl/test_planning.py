@@ -1,6 +1,7 @@
 import math
 import runpy
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import brute_force
@@ -57,6 +58,15 @@ def relaxations(phi, words):
     return [phi.relaxation(as_trace(word)) for word in words]
 
 
+@contextmanager
+def unless_it_needs_eager(phi):
+    """Under another reading, a relaxation may be refused. What is not refused is checked."""
+    try:
+        yield
+    except twtl.TwtlError as error:
+        assert phi.semantics != "eager" and "semantics='eager'" in str(error)
+
+
 @quick(120)
 @given(tasks(), seeds)
 def test_planning_equals_brute_force_on_acyclic_systems(phi, rng):
@@ -69,6 +79,11 @@ def test_planning_equals_brute_force_on_acyclic_systems(phi, rng):
         with pytest.raises(twtl.NoPlanError):
             twtl.plan(phi, graph, 0, max_relaxation=25)
         return
+    if not lengths and phi.semantics != "eager":
+        with unless_it_needs_eager(phi):
+            found = twtl.plan(phi, graph, 0)
+            assert 0 < found.relaxation == least and not found.satisfied
+        return
     found = twtl.plan(phi, graph, 0)
     trace = as_trace(word_of(found, graph))
     assert found.satisfied == bool(lengths) == reference.satisfied(phi, trace)
@@ -77,8 +92,11 @@ def test_planning_equals_brute_force_on_acyclic_systems(phi, rng):
         assert found.completed_at == min(lengths) - 1
     else:
         assert found.relaxation == least
-    if least < math.inf:
-        assert twtl.plan(phi, graph, 0, goal="slack").relaxation == least
+    with unless_it_needs_eager(phi):
+        found = twtl.plan(phi, graph, 0, goal="slack")
+        assert found.satisfied == bool(lengths)
+        lasting = [w for w in words if not lengths or reference.satisfied(phi, as_trace(w))]
+        assert found.relaxation == min(relaxations(phi, lasting))
 
 
 @quick(60)
@@ -92,7 +110,7 @@ def test_no_short_path_beats_the_plan_on_cyclic_systems(phi, rng):
         n for n in range(LONGEST) if phi.satisfied(brute_force.row(batch, np.s_[:, : n + 1])).any()
     ]
     least = phi.relaxation(batch).min()
-    assume(soonest or least < math.inf)
+    assume(soonest or (least < math.inf and phi.semantics == "eager"))
     found = twtl.plan(phi, graph, 0)
     assert found.relaxation == phi.relaxation(as_trace(word_of(found, graph)))
     assert found.satisfied == bool(soonest)
@@ -119,7 +137,11 @@ def test_verification_equals_brute_force(phi, rng):
 def test_relaxed_verification_equals_brute_force(phi, rng):
     cyclic = rng.random() < 0.5
     graph = random_system(rng, cyclic=cyclic)
-    result = twtl.verify(phi, graph, 0, relaxed=True)
+    result = None
+    with unless_it_needs_eager(phi):
+        result = twtl.verify(phi, graph, 0, relaxed=True)
+    assume(result is not None)
+    assert (result.relaxation == 0) == twtl.verify(phi, graph, 0).holds
     if not cyclic:
         assert result.relaxation == max(0, *relaxations(phi, runs(graph, 99)))
     elif result:
@@ -146,10 +168,27 @@ def line(*labels):
 
 
 def test_a_run_that_only_a_finite_shift_saves():
-    phi, graph = twtl.parse("([A]^[0,0] | [B]^[0,3]) * C"), line("", "", "", "A", "B", "C")
+    phi, graph = twtl.parse("([A]^[0,0] | [B]^[0,3]) then C"), line("", "", "", "A", "B", "C")
     graph.add_edge(5, 5)
-    assert twtl.plan(phi.with_semantics("eager"), graph, 0).relaxation == 1
+    assert twtl.plan(phi, graph, 0).relaxation == 1
     assert twtl.verify(phi, graph, 0, relaxed=True).relaxation == 1
+
+
+def test_no_search_changes_the_reading_unasked():
+    phi, early = twtl.parse("[A]^[0,3] * [B]^[0,2]"), line("A", "B", "")
+    early.add_edge(2, 2)
+    assert not twtl.verify(phi, early, 0)
+    with pytest.raises(twtl.TwtlError, match="semantics='eager'"):
+        twtl.verify(phi, early, 0, relaxed=True)
+    with pytest.raises(twtl.NoPlanError, match=r"no path satisfies .* semantics='eager'"):
+        twtl.plan(phi, early, 0)
+
+    phi, on_time = twtl.parse("[A]^[0,3] * B"), line("A", "", "", "", "B")
+    assert twtl.plan(phi, on_time, 0).satisfied
+    with pytest.raises(twtl.TwtlError, match="semantics='eager'"):
+        twtl.plan(phi, on_time, 0, goal="slack")
+    roomy = twtl.plan(twtl.parse("[A]^[0,3]"), on_time, 0, goal="slack")
+    assert (roomy.satisfied, roomy.relaxation) == (True, -3)
 
 
 def test_a_mission_on_a_grid(tmp_path):
@@ -196,9 +235,9 @@ def test_signals_on_nodes_and_labels_along_edges():
 
 def test_no_path_at_all():
     with pytest.raises(twtl.NoPlanError, match="however late"):
-        twtl.plan(twtl.parse("[B]^[0,3] * [A]^[0,3]"), line("A", "B"), 0)
+        twtl.plan(twtl.parse("[B]^[0,3] then [A]^[0,3]"), line("A", "B"), 0)
     with pytest.raises(twtl.NoPlanError, match="however late"):
-        twtl.plan(twtl.parse("([A]^[0,1] | [B]^[0,9]) * C"), line("A", "B", "", "C"), 0)
+        twtl.plan(twtl.parse("([A]^[0,1] | [B]^[0,9]) then C"), line("A", "B", "", "C"), 0)
 
 
 @pytest.mark.parametrize("duration", [0, -1, 1.5, math.nan, math.inf, "2", None, True, 10**12])

@@ -179,3 +179,19 @@ def test_bounds_at_the_edges_of_a_window(start, end, hold, semantics):
             assert (state.lower, state.upper) == reference.bounds(phi, trace, seen)
             assert state == phi.bounds(cut(trace, slice(seen)))
         assert state.verdict is (start <= begin <= end - hold)
+
+
+def test_without_the_jit_there_is_a_message():
+    code = """
+import twtl
+phi = twtl.parse("[A]^[0,1]")
+assert twtl.kernel(lambda x: x + 1)(1) == 2
+for call in (phi.satisfied, phi.mean_robustness, lambda _: phi.monitor()):
+    try:
+        call({"A": [0.0, 1.0]})
+    except twtl.TwtlError as error:
+        print(error)
+"""
+    environment = {**os.environ, "NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert done.stdout.count(b"NUMBA_DISABLE_JIT is set") == 3, done.stderr

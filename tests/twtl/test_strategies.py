@@ -10,7 +10,8 @@ from hypothesis.errors import Unsatisfiable
 
 import twtl
 from twtl.strategies import satisfying, traces, violating
-from twtl.strategies._search import Samples, Schedule
+from twtl.strategies._samples import Samples
+from twtl.strategies._search import Schedule
 
 
 @examples(120)

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import cast, overload
 
 from twtl._errors import TwtlError
-from twtl._formula import Formula
+from twtl._formula import Formula, combined
 from twtl._syntax.durations import Duration, check_period, steps
 from twtl._syntax.printer import check_name, show_term
+from twtl._syntax.terms import Number, Operator, Signal, Term, Word, calculate, earlier_term
 from twtl._syntax.tree import (
+    Always,
     Comparison,
     Constant,
+    Forever,
     Hold,
-    Number,
-    Operator,
     Proposition,
     Relation,
-    Signal,
-    Term,
     Within,
-    calculate,
+    earlier,
 )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
-    """Arithmetic over signals, with `+ - * /` and `abs`. Comparing two gives a `Formula`."""
+    """Arithmetic over signals, with `+ - * / **` and `abs`. Comparing two gives a `Formula`.
+
+    `goal[0]` is an entry of a vector signal, and `gear == "low"` reads a signal of words.
+    """
 
     term: Term
 
@@ -60,6 +64,20 @@ class Expression:
     def __rtruediv__(self, other: float) -> Expression:
         return _apply("/", other, self)
 
+    def __pow__(self, other: Expression | float) -> Expression:
+        return _apply("^", self, other)
+
+    def __rpow__(self, other: float) -> Expression:
+        return _apply("^", other, self)
+
+    def __getitem__(self, index: int) -> Expression:
+        whole = isinstance(self.term, Signal) and self.term.index is None
+        if not (whole and isinstance(index, Integral) and index >= 0):
+            raise TwtlError(f"an entry is of a signal, by a number from 0: not {self}[{index!r}]")
+        return Expression(replace(cast(Signal, self.term), index=int(index)))
+
+    __iter__ = None  # which would otherwise take entries for ever
+
     def __neg__(self) -> Expression:
         return _apply("neg", self)
 
@@ -78,14 +96,15 @@ class Expression:
     def __ge__(self, other: Expression | float) -> Formula:
         return self._compare(">=", other)
 
-    def __eq__(self, other: Expression | float) -> Formula:  # type: ignore[override]
+    def __eq__(self, other: Expression | float | str) -> Formula:  # type: ignore[override]
         return self._compare("==", other)
 
-    def __ne__(self, other: Expression | float) -> Formula:  # type: ignore[override]
+    def __ne__(self, other: Expression | float | str) -> Formula:  # type: ignore[override]
         return self._compare("!=", other)
 
-    def _compare(self, relation: Relation, other: Expression | float) -> Formula:
-        return Formula(Comparison(self.term, relation, _term(other)))
+    def _compare(self, relation: Relation, other: Expression | float | str) -> Formula:
+        right = Word(other) if isinstance(other, str) else _term(other)
+        return Formula(Comparison(self.term, relation, right))
 
 
 def signal(name: str) -> Expression:
@@ -107,6 +126,51 @@ def sqrt(value: Expression | float) -> Expression:
     return _apply("sqrt", value)
 
 
+def exp(value: Expression | float) -> Expression:
+    """The exponential."""
+    return _apply("exp", value)
+
+
+def log(value: Expression | float) -> Expression:
+    """The natural logarithm."""
+    return _apply("log", value)
+
+
+def sin(angle: Expression | float) -> Expression:
+    """The sine of an angle in radians."""
+    return _apply("sin", angle)
+
+
+def cos(angle: Expression | float) -> Expression:
+    """The cosine of an angle in radians."""
+    return _apply("cos", angle)
+
+
+def atan2(y: Expression | float, x: Expression | float) -> Expression:
+    """The angle of the point (x, y), from -π to π."""
+    return _apply("atan2", y, x)
+
+
+def norm(first: Expression | float, *more: Expression | float) -> Expression:
+    """The Euclidean length of several numbers, or of one sum or difference of vector signals."""
+    return _apply("norm", first, *more)
+
+
+@overload
+def prev(value: Expression) -> Expression: ...
+
+
+@overload
+def prev(value: Formula) -> Formula: ...
+
+
+def prev(value: Expression | Formula) -> Expression | Formula:
+    """Arithmetic or a state, one sample earlier. At the first sample it is `value` itself."""
+    if isinstance(value, Formula):
+        return combined(earlier, value)
+    return Expression(earlier_term(_term(value)))
+
+
 def minimum(a: Expression | float, b: Expression | float, *more: Expression | float) -> Expression:
     """The least of the arguments, sample by sample."""
     return _apply("min", a, b, *more)
@@ -124,7 +188,7 @@ def hold(duration: Duration, state: Formula, *, period: float | None = None) -> 
     `"0.5s"` or a `timedelta`.
     """
     check_period(period)
-    return Formula(Hold(steps(duration, period), _formula(state).tree), state.semantics)
+    return combined(partial(Hold, steps(duration, period)), state)
 
 
 def within(
@@ -140,17 +204,40 @@ def within(
     The times are as in `hold`. The result has the reading of `body`.
     """
     check_period(period)
-    window = Within(_formula(body).tree, steps(start, period), steps(end, period))
-    return Formula(window, body.semantics, allow_infeasible or body.allow_infeasible)
+    times = steps(start, period), steps(end, period)
+    return combined(lambda tree: Within(tree, *times), body, lenient=allow_infeasible)
 
 
-def _formula(value: object) -> Formula:
-    if not isinstance(value, Formula):
-        raise TwtlError(
-            f"a formula has to come here, not {value!r}. Compare a signal, as in signal('x') > 0, "
-            "or use proposition('A') or parse(text)"
-        )
-    return value
+def until(
+    state: Formula,
+    body: Formula,
+    start: Duration,
+    end: Duration,
+    *,
+    period: float | None = None,
+    allow_infeasible: bool = False,
+) -> Formula:
+    """`[state until body]^[start,end]`: a window in which `state` holds until `body` begins."""
+    check_period(period)
+    first, last = steps(start, period), steps(end, period)
+    return combined(lambda s, f: Within(f, first, last, s), state, body, lenient=allow_infeasible)
+
+
+def always(
+    body: Formula,
+    start: Duration | None = None,
+    end: Duration | None = None,
+    *,
+    period: float | None = None,
+) -> Formula:
+    """`always[start,end] body`, from every start in that range. Without the two, `always body`."""
+    check_period(period)
+    if start is None and end is None:
+        return combined(Forever, body)
+    if start is None or end is None:
+        raise TwtlError("always takes both a start and an end, or neither")
+    times = steps(start, period), steps(end, period)
+    return combined(lambda tree: Always(tree, *times), body)
 
 
 def _apply(operator: Operator, *operands: Expression | float) -> Expression:

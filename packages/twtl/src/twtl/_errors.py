@@ -13,6 +13,9 @@ class TwtlError(ValueError):
 def near_miss(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known name closest to `name`, or "" if none is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
+    # In a formula, `pose.x` without backticks is `pose` and then `x`.
+    if dotted := [c for folded, c in by_folded.items() if folded.startswith(f"{name.casefold()}.")]:
+        return f" A name with dots goes in backticks, as in `{dotted[0]}`."
     close = get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
 

@@ -19,7 +19,8 @@ from twtl._automata.numbering import ACCEPTING, MAX_STATES, REJECTING, Numbering
 from twtl._errors import TwtlError, require
 from twtl._robustness.specification import Specification
 from twtl._syntax.printer import show
-from twtl._syntax.tree import Atom, Named, Node, Proposition, unnamed, walk
+from twtl._syntax.terms import walk
+from twtl._syntax.tree import Atom, Named, Node, Proposition, plain
 
 if TYPE_CHECKING:
     import networkx
@@ -50,6 +51,11 @@ class Automaton:
     rejecting = REJECTING
 
     def __init__(self, formula: Specification, *, max_states: int = MAX_STATES) -> None:
+        if earlier := [x for x in formula.atoms if isinstance(x, Proposition) and x.lag]:
+            raise TwtlError(
+                f"an automaton reads one letter at a time, so it cannot read {show(earlier[0])}. "
+                "Give that a name of its own in the letters, or write a sequence such as !A * A"
+            )
         self.formula = formula
         self._atoms = formula.atoms
         self._names = {atom: _name(atom) for atom in self._atoms}
@@ -229,14 +235,14 @@ class Automaton:
 
 
 def _name(atom: Atom) -> str:
-    return atom.name if isinstance(atom, Proposition) else show(atom)
+    return atom.name if isinstance(atom, Proposition) and atom.index is None else show(atom)
 
 
 def _spellings(formula: Specification) -> dict[str, int]:
     """Each name by which a letter may mean an atom: `x > 3`, `x>3`, and `hot` if so defined."""
     indices: dict[Node, int] = {atom: index for index, atom in enumerate(formula.atoms)}
     named = [node for node in walk(formula.tree) if isinstance(node, Named) and node.is_state]
-    spellings = {n.name: indices[unnamed(n)] for n in named if unnamed(n) in indices}
+    spellings = {n.name: indices[plain(n)] for n in named if plain(n) in indices and not n.lag}
     spellings |= {_name(atom): index for index, atom in enumerate(formula.atoms)}
     return {_spelling(name): index for name, index in spellings.items()}
 

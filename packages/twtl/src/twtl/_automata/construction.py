@@ -1,22 +1,26 @@
 """From a formula's tree to its machine, under each reading and with shifted deadlines."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import assert_never
 
-from twtl._automata.machines import Clock, Holding, Machine, Parallel, Search, Stages
-from twtl._syntax.lengths import stretches
+from twtl._automata.machines import Clock, Guarded, Holding, Machine, Parallel, Search, Stages
+from twtl._syntax.lengths import lengths, stretches
 from twtl._syntax.tree import (
     And,
     Concat,
     Constant,
+    Forever,
     Hold,
     Leaf,
-    Named,
     Node,
     Not,
     Or,
     Semantics,
+    Shorthand,
+    While,
     Within,
+    endless,
 )
 
 
@@ -58,20 +62,31 @@ def _build(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> M
             later = _from_any_start if gaps else _build
             rest = [later(part, semantics, shift, gaps) for part in parts[1:]]
             return Stages([_build(parts[0], semantics, shift, gaps), *rest])
-        case Within(body, start, end):
-            window = _after(start, _from_any_start(body, semantics, shift, gaps))
+        case Within(body, start, end, guard):
+            if guard is None:
+                window = _after(start, _from_any_start(body, semantics, shift, gaps))
+            else:
+                window = _after(start, Search(_build(body, semantics, shift, gaps), guard), guard)
             if shift is None:
                 return window
             samples = max(end + shift + 1, 0)
             return Clock(window, samples, "early" if semantics == "eager" else "closing")
-        case Named(_, body):
-            return _build(body, semantics, shift, gaps)
+        case While(body, guard):
+            inner = _build(body, semantics, shift, gaps)
+            if stretches(body, semantics):  # it counts as complete at its lengths only
+                ends = chain(*lengths(body, semantics))
+                inner = Parallel([Clock(inner, end + 1, "closing") for end in ends], need_all=False)
+            return Guarded(inner, guard)
+        case Shorthand():
+            return _build(node.meaning, semantics, shift, gaps)
+        case Forever():
+            raise endless("automaton, plan or verification")
         case _:
             assert_never(node)
 
 
 def _from_any_start(node: Node, semantics: Semantics, shift: int | None, gaps: bool) -> Machine:
-    if isinstance(node, Within) and semantics != "eager":
+    if isinstance(node, Within) and semantics != "eager" and node.guard is None:
         body, start, end = node.body, node.start, node.end
         if body.horizon <= end - start and not stretches(body, semantics):
             # A closing window that may start late closes when its body is met, or at `end` if
@@ -81,5 +96,5 @@ def _from_any_start(node: Node, semantics: Semantics, shift: int | None, gaps: b
     return Search(_build(node, semantics, shift, gaps))
 
 
-def _after(samples: int, machine: Machine) -> Machine:
-    return Stages([Holding(Constant(True), samples), machine]) if samples else machine
+def _after(samples: int, machine: Machine, guard: Node | None = None) -> Machine:
+    return Stages([Holding(guard or Constant(True), samples), machine]) if samples else machine

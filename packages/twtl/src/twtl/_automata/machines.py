@@ -15,6 +15,8 @@ from twtl._syntax.lengths import NEVER
 from twtl._syntax.tree import Constant, Node
 
 DONE, DEAD = -1, -2
+_SPAWNING = -3
+"""Among the members of a `Search`: its guard has held so far."""
 
 Edges: TypeAlias = dict[int, int]
 """The guard that leads to each next state. The guards are disjoint, and cover every letter."""
@@ -77,6 +79,26 @@ class Holding(Machine):
 
     def rank(self, state: int) -> Rank:
         return None, (state,)
+
+
+class Guarded(Machine):
+    """`inner`, with `guard` true at each letter until it is done."""
+
+    def __init__(self, inner: Machine, guard: Node) -> None:
+        self.start, self._inner, self._guard = inner.start, inner, Holding(guard, 1)
+
+    def edges(self, state: int, alphabet: Alphabet) -> Edges:
+        guard = self._guard.edges(1, alphabet)
+        inner = self._inner.edges(state, alphabet)
+        edges = {target: alphabet.both(own, guard.get(DONE, 0)) for target, own in inner.items()}
+        edges[DEAD] = alphabet.either(edges.get(DEAD, 0), guard.get(DEAD, 0))
+        return {target: letters for target, letters in edges.items() if letters}
+
+    def needs(self, state: int) -> int:
+        return self._inner.needs(state)
+
+    def rank(self, state: int) -> Rank:
+        return self._inner.rank(state)
 
 
 class Stages(Machine):
@@ -265,28 +287,40 @@ class Parallel(_Product):
 class Search(_Product):
     """`body`, tried afresh from every letter, and done when any attempt is.
 
-    A state is the set of attempts under way, without those that another one is sure to beat.
+    With a `guard`, attempts begin only as long as that has held. A state is the set of attempts
+    under way, without those that another one is sure to beat.
     """
 
-    def __init__(self, body: Machine) -> None:
+    def __init__(self, body: Machine, guard: Node | None = None) -> None:
         super().__init__()
-        self._body = body
+        self._body, self._guard = body, Holding(guard, 1) if guard else None
         self._edges: dict[tuple[int, Alphabet], Edges] = {}
-        self.start = DEAD if body.start == DEAD else self._join(())
+        self.start = DEAD if body.start == DEAD else self._join((_SPAWNING,) if guard else ())
 
     def edges(self, state: int, alphabet: Alphabet) -> Edges:
         edges = self._edges.get((state, alphabet))
         if edges is None:
-            each = [self._body.edges(attempt, alphabet) for attempt in self._members[state]]
+            each = [self._following(member, alphabet) for member in self._members[state]]
             edges = self._edges[state, alphabet] = self._together(each, DONE, alphabet)
         return edges
 
     def sure_within(self, state: int) -> int:
-        return min(map(self._body.sure_within, self._members[state]))
+        return min(self._body.sure_within(x) for x in self._members[state] if x != _SPAWNING)
+
+    def _following(self, member: int, alphabet: Alphabet) -> Edges:
+        if self._guard is None or member != _SPAWNING:
+            return self._body.edges(member, alphabet)
+        kept = self._guard.edges(1, alphabet)
+        return {_SPAWNING if target == DONE else DEAD: guard for target, guard in kept.items()}
 
     def _join(self, members: tuple[int, ...]) -> int:
-        body = self._body
-        attempts = {*members, body.start} - {DEAD}
+        body, spawning = self._body, (_SPAWNING,) * (_SPAWNING in members)
+        attempts = {*members, body.start if spawning or not self._guard else DEAD} - {
+            DEAD,
+            _SPAWNING,
+        }
+        if not attempts:
+            return DEAD
         letters, surest = min((body.sure_within(attempt), attempt) for attempt in attempts)
         ranks = {a: body.rank(a) for a in attempts if a == surest or body.needs(a) < letters}
         cheapest: dict[Hashable, tuple[int, ...]] = {}
@@ -296,4 +330,4 @@ class Search(_Product):
             if family not in cheapest or not all(map(le, cheapest[family], costs)):
                 cheapest.setdefault(family, costs)
                 kept.append(attempt)
-        return self._state(tuple(kept), min(map(body.needs, kept)))
+        return self._state((*kept, *spawning), min(map(body.needs, kept)))

@@ -12,7 +12,8 @@ from twtl._errors import TwtlError
 from twtl._explain.explanation import Explanation
 from twtl._formula import Formula
 from twtl._robustness.trace import Array
-from twtl._syntax.tree import Concat, walk
+from twtl._syntax.terms import walk
+from twtl._syntax.tree import Concat
 
 FORMAT_VERSION = 1
 

@@ -7,65 +7,47 @@ or broadcast to it.
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple, TypeAlias, assert_never
+from itertools import chain
+from typing import assert_never
 
 import numpy as np
-from numpy.typing import NDArray
 
 from twtl._completion.scans import hold_ends
+from twtl._completion.times import (
+    NO_BOX,
+    Bounds,
+    Box,
+    Times,
+    both,
+    by_deadline,
+    either,
+    exactly,
+    from_every_start,
+    least_from_here,
+)
 from twtl._completion.truths import Truths
 from twtl._completion.windows import windows
 from twtl._errors import TwtlError
 from twtl._limits import MAX_WORKSPACE
-from twtl._syntax.lengths import NEVER, extent, stretches
+from twtl._syntax.lengths import NEVER, extent, lengths, stretches
+from twtl._syntax.terms import walk
 from twtl._syntax.tree import (
     And,
     Concat,
+    Constant,
+    Forever,
     Hold,
     Leaf,
-    Named,
     Node,
     Not,
     Or,
     Semantics,
+    Shorthand,
+    While,
     Within,
-    atoms,
+    fold_state,
     subformulas,
-    walk,
 )
-
-Times: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
-
-
-class Box(NamedTuple):
-    """The least and greatest deadlines, each of shape (traces or 1, boxes, windows)."""
-
-    low: Times
-    high: Times
-
-
-_NO_BOX = Box(*np.zeros((2, 1, 1, 0), dtype=np.int64))
-
-
-class Bounds(NamedTuple):
-    """If it happens at all, it happens between `first` and `last`. `sure`: it does happen."""
-
-    first: Times
-    last: Times
-    sure: Flags
-
-    @property
-    def possible(self) -> Flags:
-        return self.first < NEVER
-
-    def later(self, steps: int) -> "Bounds":
-        return Bounds(self.first + steps, self.last + steps, self.sure)
-
-
-def at(times: Times) -> Bounds:
-    """The bounds of an event at exactly `times`, which may be `NEVER`."""
-    return Bounds(times, times, times < NEVER)
 
 
 class Completions:
@@ -81,7 +63,7 @@ class Completions:
         self.tree, self._semantics, self._truth = tree, semantics, truths
         self._lengths = truths.lengths
         self.samples = truths.values.shape[-1]
-        tables = 2 + sum(isinstance(node, Hold | Within) for node in walk(tree))
+        tables = 2 + sum(isinstance(node, Hold | Within | While) for node in walk(tree))
         if 8 * tables * len(self._lengths) * self.samples > 2 * MAX_WORKSPACE:
             raise TwtlError(
                 f"timing {len(self._lengths):,} x {self.samples:,} samples would take more than "
@@ -95,24 +77,39 @@ class Completions:
         )
         self._tables: dict[tuple[int, bool], Times] = {}
         self._soonest_tables: dict[tuple[int, bool], Times] = {}
+        self._breaks: dict[tuple[int, bool], Times] = {}
         self._movable: dict[int, bool] = {}
-        self._origin = at(np.zeros((1, 1, 1), dtype=np.int64))
+        self._origin = exactly(np.zeros((1, 1, 1), dtype=np.int64))
         # The last start stands for every later one: past the end, all samples are alike.
-        self._every_start = at(np.arange(self.samples + 1).reshape(1, 1, -1))
+        self._every_start = exactly(np.arange(self.samples + 1).reshape(1, 1, -1))
 
-    def whole(self, box: Box) -> Bounds:
-        """When the formula is complete, from sample 0. The shape is (traces, boxes)."""
-        done = self._complete(self.tree, self._origin, box, hopeful=False)
-        if self._semantics == "gapped" and not self._gapless:
-            done = _by(done, *(self.length(self.tree, ends, longest=True) for ends in box))
+    def whole(self, box: Box, starts: Times | None = None) -> Bounds:
+        """When the formula is complete from sample 0, or from all `starts`: (traces, boxes)."""
+        done = self._in_horizon(
+            self.tree, self._origin if starts is None else exactly(starts[None, None]), box, False
+        )
+        done = done if starts is None else from_every_start(done)
         shape = (len(self._lengths), box.low.shape[1], 1)
         return Bounds(*(np.broadcast_to(array, shape)[..., 0] for array in done))  # type: ignore[arg-type]
+
+    def each(self, box: Box, *, hopeful: bool = False) -> Bounds:
+        """When the formula is complete from each start: (traces, boxes, samples + 1)."""
+        return self._in_horizon(self.tree, self._every_start, box, hopeful)
+
+    def _in_horizon(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
+        """`_complete` for a whole formula, in which a gap cannot reach past the horizon."""
+        done = self._complete(node, start, box, hopeful)
+        if not stretches(node, self._semantics) or (node is self.tree and self._gapless):
+            return done
+        low, high = (self.length(node, ends, longest=True) for ends in box)
+        return by_deadline(done, start.first + low, start.last + high)
 
     def length(self, node: Node, deadlines: Times, *, longest: bool) -> Times:
         """The horizon of `node` under `deadlines`, or its least length."""
 
         def deadline(window: Within) -> Times:
-            return deadlines[..., self._index[id(window)], None]
+            index = self._index.get(id(window))
+            return np.asarray(window.end) if index is None else deadlines[..., index, None]
 
         return np.asarray(extent(node, self._semantics, deadline, longest=longest))
 
@@ -122,13 +119,17 @@ class Completions:
 
     def _timings(self, node: Node, start: Bounds, box: Box) -> Iterator[tuple[Times, Times]]:
         if isinstance(node, Within):
-            met = self._search(node.body, start.later(node.start), box, hopeful=False).first
+            met = self._attempts(node, start, box, hopeful=False).first
             yield start.first, met
             if self._has_windows(node.body):
                 each = self._complete(node.body, self._every_start, box, hopeful=False).first
                 # Of the attempts that finish first, the latest leaves the most time to spare.
-                latest = self.samples - np.argmax((each == met)[..., ::-1], -1, keepdims=True)
-                start = at(np.where(met < NEVER, latest, NEVER))
+                chosen = each == met
+                if node.guard is not None:
+                    last = self.look_up(self.breaks(node.guard, False), start.first)
+                    chosen = chosen & (self._every_start.first <= last)
+                latest = self.samples - np.argmax(chosen[..., ::-1], -1, keepdims=True)
+                start = exactly(np.where(met < NEVER, latest, NEVER))
         for part in subformulas(node) if self._has_windows(node) else ():
             yield from self._timings(part, start, box)
             if isinstance(node, Concat):
@@ -140,7 +141,7 @@ class Completions:
             return self._operator(node, start, box, hopeful)
         table = self.table(node, hopeful)
         if start is self._every_start:
-            return at(table)
+            return exactly(table)
         exact = start.first == start.last
         done = self.look_up(table, start.first)
         if exact.all():
@@ -153,11 +154,11 @@ class Completions:
 
     def _operator(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
         match node:
-            case Named(_, body):
-                return self._complete(body, start, box, hopeful)
+            case Shorthand():
+                return self._complete(node.meaning, start, box, hopeful)
             case And(parts) | Or(parts):
                 each = [self._complete(part, start, box, hopeful) for part in parts]
-                return reduce(_both if isinstance(node, And) else _either, each)
+                return reduce(both if isinstance(node, And) else either, each)
             case Concat(parts):
                 gaps = self._semantics == "gapped" and not (node is self.tree and self._gapless)
                 following = self._search if gaps else self._complete
@@ -165,29 +166,79 @@ class Completions:
                 for part in parts[1:]:
                     done = following(part, done.later(1), box, hopeful)
                 return done
-            case Within(body, delay, end):
+            case Within(end=end):
                 index = self._index.get(id(node))
                 low, high = (end if index is None else ends[..., index, None] for ends in box)
                 opens, closes = start.first + low, np.minimum(start.last + high, NEVER)
-                done = _by(self._search(body, start.later(delay), box, hopeful), opens, closes)
+                done = by_deadline(self._attempts(node, start, box, hopeful), opens, closes)
                 if self._semantics == "eager":
                     return done
                 return Bounds(np.minimum(np.maximum(done.first, opens), NEVER), closes, done.sure)
+            case While(body, guard):
+                done = self._complete(body, start, box, hopeful)
+                if stretches(body, self._semantics):
+                    done = self._at_a_length(body, start, done)
+                breaks = self.breaks(guard, hopeful)
+                return by_deadline(done, *(self.look_up(breaks, t) - 1 for t in start[:2]))
+            case Forever(body):
+                return self._forever(body, box)
             case Leaf() | Hold() | Not():
                 raise AssertionError(f"{node} has a table")
             case _:
                 assert_never(node)
+
+    def _forever(self, body: Node, box: Box) -> Bounds:
+        """0 if no start of a trace is violated and some start is met, and else `NEVER`."""
+        hoped, met = (self._in_horizon(body, self._every_start, box, h) for h in (True, False))
+        inside = self._every_start.first < self._lengths[:, None, None]
+        flags = [
+            (kept | ~inside).all(-1, keepdims=True) & (done & inside).any(-1, keepdims=True)
+            for kept, done in ((hoped.possible, met.possible), (hoped.sure, met.sure))
+        ]
+        times = np.where(flags[0], 0, NEVER)
+        return Bounds(times, times, np.asarray(flags[1]))
+
+    def _at_a_length(self, node: Node, start: Bounds, done: Bounds) -> Bounds:
+        """`done`, put off to the next of the lengths of `node`, which has gaps."""
+        if self._has_windows(node):
+            raise TwtlError(
+                "under 'gapped', deadlines in a sequence before `while` can't be learned"
+            )
+        own = np.array([*chain(*lengths(node, self._semantics)), NEVER])
+        spent = np.minimum(done.first - start.first, NEVER)
+        return exactly(
+            np.where(
+                done.possible, np.minimum(start.first + own[own.searchsorted(spent)], NEVER), NEVER
+            )
+        )
+
+    def _attempts(self, window: Within, start: Bounds, box: Box, hopeful: bool) -> Bounds:
+        """When the first attempt at a window's body is complete, whatever the deadline."""
+        begin = start.later(window.start)
+        if window.guard is None:
+            return self._search(window.body, begin, box, hopeful)
+        breaks = self.breaks(window.guard, hopeful)
+        each = self._complete(window.body, self._every_start, box, hopeful)
+        exact = start.first == start.last
+        kept = exact & (self.look_up(breaks, start.first) >= begin.first)
+        first, last = (
+            np.where(kept, self.look_up(least_from_here(times, breaks), begin.first), NEVER)
+            for times in (each.first, np.where(each.sure, each.last, NEVER))
+        )
+        if not exact.all():
+            first = np.where(exact, first, self.look_up(least_from_here(each.first), begin.first))
+        return Bounds(first, last, start.sure & (last < NEVER))
 
     def _search(self, node: Node, start: Bounds, box: Box, hopeful: bool) -> Bounds:
         """When the first attempt at `node` is complete, of those from `start` on."""
         if isinstance(node, Within) and self._closes_when_met(node, box):
             low, high = (ends[..., self._index[id(node)], None] for ends in box)
             closes = Bounds(start.first + low, np.minimum(start.last + high, NEVER), start.sure)
-            return _both(self._search(node.body, start.later(node.start), box, hopeful), closes)
+            return both(self._search(node.body, start.later(node.start), box, hopeful), closes)
         if self._has_windows(node):
             each = self._complete(node, self._every_start, box, hopeful)
-            firsts = _least_from_here(each.first)
-            lasts = _least_from_here(np.where(each.sure, each.last, NEVER))
+            firsts = least_from_here(each.first)
+            lasts = least_from_here(np.where(each.sure, each.last, NEVER))
         else:
             firsts = lasts = self.soonest_table(node, hopeful)
         last = self.look_up(lasts, start.last)
@@ -196,6 +247,8 @@ class Completions:
     def _closes_when_met(self, window: Within, box: Box) -> bool:
         """Whether a closing window, free to start late, can always close just as it is met."""
         body = window.body
+        if window.guard is not None:
+            return False
         if self._semantics == "eager" or id(window) not in self._index or self._has_windows(body):
             return False
         roomy = box.low[..., self._index[id(window)]].min() >= window.start + body.horizon
@@ -212,7 +265,7 @@ class Completions:
                 body = self.table(node.body, not hopeful)
                 self._tables[key] = np.where(body > ends, ends, NEVER)
             else:
-                self._tables[key] = self._operator(node, self._every_start, _NO_BOX, hopeful).first
+                self._tables[key] = self._operator(node, self._every_start, NO_BOX, hopeful).first
         return self._tables[key]
 
     def soonest_table(self, node: Node, hopeful: bool) -> Times:
@@ -222,14 +275,27 @@ class Completions:
             self._soonest_tables[key] = (
                 self._hold_table(node, hopeful, soonest=True)
                 if node.is_state or isinstance(node, Hold)
-                else _least_from_here(self.table(node, hopeful))
+                else least_from_here(self.table(node, hopeful))
             )
         return self._soonest_tables[key]
 
+    def breaks(self, state: Node, hopeful: bool) -> Times:
+        """From every start, the first sample at which `state` is false."""
+        key = id(state), hopeful
+        if key not in self._breaks:
+            holds = self._hold_table(Hold(0, state), hopeful, soonest=False) < NEVER
+            self._breaks[key] = least_from_here(np.where(holds, NEVER, self._every_start.first))
+        return self._breaks[key]
+
     def _hold_table(self, node: Node, hopeful: bool, *, soonest: bool) -> Times:
         state = node.body if isinstance(node, Hold) else node
-        truth = np.ascontiguousarray(self._truth(state))
-        unknown = hopeful if atoms(state) else bool(truth.all())
+        truth = np.ascontiguousarray(self._truth(state, hopeful))
+        unknown = fold_state(
+            state,
+            lambda x, wanted: x.value == wanted if isinstance(x, Constant) else hopeful,
+            all,
+            any,
+        )
         table = np.empty((len(truth), self.samples + 1), dtype=np.int64)
         hold_ends(truth, self._lengths, node.horizon, unknown, soonest, table)
         return table[:, None]
@@ -244,25 +310,3 @@ class Completions:
         if id(node) not in self._movable:
             self._movable[id(node)] = any(id(window) in self._index for window in windows(node))
         return self._movable[id(node)]
-
-
-def _least_from_here(times: Times) -> Times:
-    return np.minimum.accumulate(times[..., ::-1], axis=-1)[..., ::-1]
-
-
-def _by(done: Bounds, low: Times, high: Times) -> Bounds:
-    """`done`, if it comes by a deadline that lies between `low` and `high`."""
-    first = np.where(done.first <= high, done.first, NEVER)
-    last = np.where(first < NEVER, np.minimum(done.last, high), NEVER)
-    return Bounds(first, last, done.sure & (done.last <= low))
-
-
-def _both(f: Bounds, g: Bounds) -> Bounds:
-    return Bounds(np.maximum(f.first, g.first), np.maximum(f.last, g.last), f.sure & g.sure)
-
-
-def _either(f: Bounds, g: Bounds) -> Bounds:
-    latest = np.maximum(np.where(f.possible, f.last, -1), np.where(g.possible, g.last, -1))
-    surely_by = np.minimum(np.where(f.sure, f.last, NEVER), np.where(g.sure, g.last, NEVER))
-    first = np.minimum(f.first, g.first)
-    return Bounds(first, np.maximum(first, np.minimum(latest, surely_by)), f.sure | g.sure)

@@ -8,12 +8,16 @@ from typing import assert_never
 from twtl._syntax.tree import (
     And,
     Concat,
+    Forever,
     Hold,
+    Implies,
     Leaf,
     Named,
     Node,
     Not,
     Or,
+    Shorthand,
+    While,
     Within,
     rebuilt,
     subformulas,
@@ -24,6 +28,8 @@ def windows(node: Node) -> list[Within]:
     """The windows outside negations, in the order of their opening brackets."""
     if node.is_state or isinstance(node, Not):
         return []
+    if isinstance(node, Shorthand):
+        return windows(node.meaning)
     inside = [window for part in subformulas(node) for window in windows(part)]
     return [node, *inside] if isinstance(node, Within) else inside
 
@@ -34,6 +40,8 @@ def with_deadlines(node: Node, deadlines: Iterator[int]) -> Node:
         return node
     if isinstance(node, Named):  # two uses of one name may get different deadlines
         return with_deadlines(node.body, deadlines)
+    if isinstance(node, Implies):
+        return Implies(node.condition, with_deadlines(node.body, deadlines))
     node = replace(node, end=next(deadlines)) if isinstance(node, Within) else node
     return rebuilt(node, lambda part: with_deadlines(part, deadlines))
 
@@ -76,7 +84,9 @@ def _keeps_its_time(node: Node) -> bool:
             return True
         case Within(body):
             return not windows(body)
-        case And() | Concat() | Named():
+        case Shorthand():
+            return _keeps_its_time(node.meaning)
+        case And() | Concat() | While() | Forever():
             return all(map(_keeps_its_time, subformulas(node)))
         case Or(parts):
             # No alternative can be late and still finish before another that is on time.

@@ -9,8 +9,9 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from twtl._completion.completions import Box, Completions, Flags, Times
-from twtl._completion.truths import Truths
+from twtl._completion.completions import Completions
+from twtl._completion.times import Box, Times
+from twtl._completion.truths import Flags, Truths
 from twtl._completion.windows import unshared, windows, with_deadlines
 from twtl._errors import TwtlError
 from twtl._robustness.specification import Specification, check_formula
@@ -79,7 +80,8 @@ def _each_trace(shape: Specification, traces: Trace | Sequence[Trace], label: st
     each = []
     for index, trace in enumerate(traces if isinstance(traces, Sequence | Iterator) else [traces]):
         try:
-            each += list(Truths.of(shape, trace).values.swapaxes(0, 1))
+            table = shape.evaluator.inputs.table(trace)
+            each += list(Truths.of(shape.evaluator, table).values.swapaxes(0, 1))
         except TwtlError as error:
             raise TwtlError(f"in {label} trace {index}, {error}") from None
     return each
@@ -95,14 +97,14 @@ class _Search:
         values = np.zeros((len(shape.atoms), len(traces), self._samples), dtype=bool)
         for row, trace in enumerate(traces):
             values[:, row, : trace.shape[1]] = trace
-        truths = Truths(shape.atoms, values, lengths, batched=True)
+        truths = Truths(shape.atoms, values, lengths)
         tree = unshared(shape.plain)
         self._windows = windows(tree)
         self._completions = Completions(tree, shape.semantics, truths, self._windows)
         self._good = (np.arange(len(traces)) < len(goods))[:, None]
         self._eager = shape.semantics == "eager"
         # A window inside a window is evaluated from every start.
-        nested = any(windows(w.body) for w in self._windows)
+        nested = shape.endless or any(windows(w.body) or w.guard for w in self._windows)
         cells = len(traces) * len(self._windows) * (self._samples if nested else 1)
         self._round = int(np.clip(_CELLS_A_ROUND // cells, 1, 64))
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from twtl._explain.wording import Wording
+
 _WIDEST_TEXT = 60
 
 
@@ -29,22 +31,22 @@ class Part:
     decided_by: str | None = None
 
 
-def table(parts: list[Part]) -> str:
+def table(parts: list[Part], wording: Wording) -> str:
     """`parts` as aligned text."""
     rows = [("sub-formula", "start", "verdict", "met at", "robustness", "decided by")]
-    rows += map(_row, parts)
+    rows += [_row(part, wording) for part in parts]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _row(part: Part) -> tuple[str, str, str, str, str, str]:
+def _row(part: Part, wording: Wording) -> tuple[str, str, str, str, str, str]:
     text = "  " * part.depth + part.text
     verdict = {True: "met", False: "failed", None: "open"}[part.satisfied]
     return (
         text if len(text) <= _WIDEST_TEXT else f"{text[: _WIDEST_TEXT - 3]}...",
-        "" if part.start is None else str(part.start),
+        "" if part.start is None else wording.time(part.start),
         "not reached" if part.start is None else verdict,
-        "" if part.met_at is None else str(part.met_at),
+        "" if part.met_at is None else wording.time(part.met_at),
         "" if part.robustness is None else f"{part.robustness:.4g}",
-        "" if part.decided_by is None else f"{part.decided_by} at {part.decided_at}",
+        "" if part.decided_at is None else f"{part.decided_by} at {wording.time(part.decided_at)}",
     )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from twtl._errors import require
 from twtl._explain.parts import Part
+from twtl._explain.wording import Wording
+from twtl._robustness.inputs import input_name, inputs_of, word_code
 from twtl._robustness.trace import Array
 from twtl._syntax.printer import show
-from twtl._syntax.tree import Comparison, Hold, Node, Number, Signal, Within, atoms, signals
+from twtl._syntax.terms import Length, Number, Signal, Word
+from twtl._syntax.tree import Hold, Node, Within, atoms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,14 +27,19 @@ _COLOURS = {True: "#009E73", False: "#D55E00", None: "#999999"}
 
 
 def plot_explanation(
-    tree: Node, trace: dict[str, Array], title: str, parts: Sequence[tuple[Node, Part]]
+    tree: Node,
+    trace: dict[str, Array],
+    samples: int,
+    title: str,
+    parts: Sequence[tuple[Node, Part]],
+    wording: Wording,
 ) -> Figure:
     """One panel for each signal, and one for the windows and holds."""
     pyplot = require("matplotlib.pyplot")
     spans = [(n, p) for n, p in parts if isinstance(n, Within | Hold) and p.start is not None]
     spans = spans[:MOST_BARS]
-    reads = {show(atom): signals(atom) for atom in atoms(tree)}
-    deciding = reads.get(parts[0][1].decided_by or "", ())
+    reads = {show(atom): _names(atom) for atom in atoms(tree)}
+    deciding = reads.get(next((p.decided_by for _, p in parts if p.decided_by), ""), ())
     # Where there are too many signals to draw, those that decided the result stay.
     kept = sorted(trace, key=lambda name: name not in deciding)[:MOST_SIGNALS]
     names = [name for name in trace if name in kept]
@@ -42,15 +50,19 @@ def plot_explanation(
             len(heights), sharex=True, height_ratios=heights, squeeze=False
         )[:, 0]
         for name, panel in zip(names, panels, strict=True):
-            _draw_signal(panel, name, trace[name], tree)
+            values = _as_levels(panel, name, trace[name], tree)
+            _draw_signal(panel, name, values, tree)
             _shade_windows(panel, name, spans)
             _mark_deciders(
                 panel,
-                trace[name],
+                values,
                 [p for _, p in parts if name in reads.get(p.decided_by or "", ())],
             )
         _draw_timeline(timeline, spans)
-        timeline.set_xlim(-0.5, tree.horizon + 0.5)
+        timeline.set_xlim(-0.5, samples - 0.5)
+        if period := wording.period:
+            timeline.set_xlabel("seconds")
+            timeline.xaxis.set_major_formatter(lambda sample, _: f"{sample * period:g}")
         figure.suptitle(title, wrap=True, fontsize="medium")
         keys = {
             k: h for ax in figure.axes for h, k in zip(*ax.get_legend_handles_labels(), strict=True)
@@ -58,6 +70,16 @@ def plot_explanation(
         if keys:
             figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, frameon=False)
     return figure
+
+
+def _as_levels(panel: Axes, name: str, values: Array, tree: Node) -> Array:
+    """A signal of words as a level for each word that the formula names. Any other as it is."""
+    sides = [side for atom in atoms(tree) if name in _names(atom) for side in atom.children]
+    if not (words := {word_code(side.text): side.text for side in sides if isinstance(side, Word)}):
+        return values
+    panel.set_yticks(range(len(words) + 1), ["other", *words.values()], parse_math=False)
+    levels = np.select([values == code for code in words], range(1, len(words) + 1))
+    return np.where(np.isnan(values), np.nan, levels)
 
 
 def _draw_signal(panel: Axes, name: str, values: Array, tree: Node) -> None:
@@ -68,16 +90,15 @@ def _draw_signal(panel: Axes, name: str, values: Array, tree: Node) -> None:
         panel.set_yticks([0, 1], ["false", "true"])
         panel.set_ylim(-0.25, 1.25)
     for atom in atoms(tree):
-        match atom:
-            case Comparison(Signal(own), _, Number(level)) | Comparison(
-                Number(level), _, Signal(own)
-            ) if own == name:
-                panel.axhline(level, color="0.3", linestyle=":", linewidth=1, label="threshold")
+        kinds = {type(side): side for side in atom.children}
+        if kinds.keys() in ({Signal, Number}, {Length, Number}) and _names(atom) == [name]:
+            level = cast(Number, kinds[Number]).value
+            panel.axhline(level, color="0.3", linestyle=":", linewidth=1, label="threshold")
 
 
 def _shade_windows(panel: Axes, name: str, spans: Sequence[tuple[Node, Part]]) -> None:
     for node, part in spans:
-        if isinstance(node, Within) and name in signals(node):
+        if isinstance(node, Within) and name in _names(node):
             first, last = _extent(node, part)
             panel.axvspan(first, last, color=_COLOURS[part.satisfied], alpha=0.1, linewidth=0)
 
@@ -103,6 +124,10 @@ def _draw_timeline(panel: Axes, spans: Sequence[tuple[Node, Part]]) -> None:
     panel.set_ylim(max(len(spans), 1) - 0.4, -0.6)
     panel.set_xlabel("sample")
     panel.locator_params(axis="x", integer=True)
+
+
+def _names(node: Node) -> list[str]:
+    return [input_name(key) for key in inputs_of(node)]
 
 
 def _extent(node: Node, part: Part) -> tuple[float, float]:

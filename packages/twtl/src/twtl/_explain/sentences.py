@@ -1,111 +1,197 @@
 """The one sentence that says why a trace satisfies a formula, or does not."""
 
-from typing import assert_never
+from dataclasses import dataclass
+from typing import assert_never, cast
 
 from twtl._explain.attempts import Attempt, Attempts
+from twtl._explain.wording import Wording
 from twtl._syntax.printer import show
-from twtl._syntax.tree import And, Concat, Hold, Leaf, Named, Node, Not, Or, Within
+from twtl._syntax.tree import (
+    Always,
+    And,
+    Comparison,
+    Concat,
+    Forever,
+    Hold,
+    Implies,
+    Leaf,
+    Named,
+    Node,
+    Not,
+    Or,
+    While,
+    Within,
+    subformulas,
+)
 
 _LONGEST_QUOTE = 80
 
 
-def sentence(attempts: Attempts, whole: Attempt, verdict: bool | None) -> str:
-    """Why `whole` has `verdict`."""
-    while isinstance(whole.node, Named) and not whole.node.is_state:
-        (whole,) = attempts.parts(whole)
-    stages = list(attempts.parts(whole)) if isinstance(whole.node, Concat) else []
-    if verdict:
-        return _success(attempts, whole, stages)
-    where = ""
-    if isinstance(whole.node, Concat):
-        where = f"stage {len(stages)} of {len(whole.node.parts)}"
-    if verdict is None:
-        ending = f"The trace ends after {_count(attempts.samples)}, too soon to tell"
-        return f"{ending}: {where} is still open." if where else f"{ending}."
-    reason = _failure(attempts, whole)
-    return f"In {where}, {reason}." if where else f"{reason[0].upper()}{reason[1:]}."
-
-
 def met_at(attempts: Attempts, attempt: Attempt) -> int:
     """The sample at which a successful attempt had done its work, though a window stays open."""
-    if attempt.node.is_state or isinstance(attempt.node, Hold | Not):
+    node = attempt.node
+    if isinstance(node, Implies):
+        return met_at(attempts, attempt._replace(node=node.meaning))
+    if node.is_state or isinstance(node, Hold | Not | Always):
         return attempts.complete_at(attempt)
     times = [met_at(attempts, part) for part in attempts.parts(attempt) if attempts.verdict(part)]
-    return min(times) if isinstance(attempt.node, Or) else max(times)
+    pick = min if isinstance(node, Or) else max
+    return pick(times) if times else attempts.complete_at(attempt)
 
 
-def _success(attempts: Attempts, whole: Attempt, stages: list[Attempt]) -> str:
-    if not attempts.verdict(whole) or met_at(attempts, whole) >= attempts.samples:
-        return "Whatever follows, the formula is met."
-    if not stages:
-        return f"{_quoted(whole.node)} was met at sample {met_at(attempts, whole)}."
-    *earlier, last = [str(met_at(attempts, stage)) for stage in stages]
-    return f"The {len(stages)} stages were met at samples {', '.join(earlier)} and {last}."
-
-
-def _failure(attempts: Attempts, attempt: Attempt, *, searched_from: int | None = None) -> str:
-    """`searched_from` is set if `attempt` is the best of all that start from there on."""
-    node, start, limit = attempt
-    if node.is_state or isinstance(node, Leaf | Hold):
-        return _short_hold(attempts, attempt, searched_from)
-    parts = list(attempts.parts(attempt))
-    match node:
-        case Named():
-            return _failure(attempts, parts[0], searched_from=searched_from)
-        case Not(body) if attempts.verdict(parts[0]):
-            return (
-                f"{_quoted(body)} was met at sample {met_at(attempts, parts[0])}, and must not be"
-            )
-        case Within(_, delay) if attempts.verdict(parts[0]) is False:
-            return _failure(attempts, parts[0], searched_from=start + delay)
-        case And():
-            return _failure(
-                attempts, min(parts, key=lambda part: attempts.verdict(part) is not False)
-            )
-        case Or():
-            closest = max(parts, key=attempts.progress)
-            return f"no alternative was met, and at best {_failure(attempts, closest)}"
-        case Concat():
-            return _failure(attempts, parts[-1], searched_from=_gap_start(attempts, parts))
-        case Not() | Within():
-            pass
-        case _:
-            assert_never(node)
-    return (
-        f"{_quoted(node)} started at sample {start} and lasts until {start + node.horizon}, "
-        f"past the deadline at {limit}"
-    )
-
-
-def _gap_start(attempts: Attempts, stages: list[Attempt]) -> int | None:
-    return attempts.complete_at(stages[-2]) + 1 if attempts.gapped and len(stages) > 1 else None
-
-
-def _short_hold(attempts: Attempts, attempt: Attempt, searched_from: int | None) -> str:
-    node, start, limit = attempt
-    subject = _quoted(node.body if isinstance(node, Hold) else node)
-    held = attempts.held(attempt)
-    if start > limit:
-        return f"{subject} could not start before sample {start}, past the deadline at {limit}"
-    if start >= attempts.samples:
-        return f"{subject} cannot hold for {_count(node.horizon + 1)} from {start} to {limit}"
-    if not held and searched_from is not None and searched_from < limit:
-        last = min(limit, attempts.samples - 1)
-        return f"{subject} never held from sample {searched_from} to {last}"
-    if not held:
-        return f"{subject} was false at sample {start}"
-    last = start + held - 1
-    when = f"at {start}" if held == 1 else f"from {start} to {last}"
-    text = f"{subject} held for {held} of {node.horizon + 1} samples, {when}"
-    if last < limit and last == attempts.samples - 1:
-        return f"{text}, too late to finish by {limit}"
-    return f"{text}, when time ran out" if last == limit else text
-
-
-def _quoted(node: Node) -> str:
-    text = node.name if isinstance(node, Named) else show(node)
+def quoted(node: Node, wording: Wording) -> str:
+    """`node` in the user's words, short enough for a sentence."""
+    text = node.name if isinstance(node, Named) and not node.lag else show(node, wording.period)
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
-def _count(samples: int) -> str:
-    return "1 sample" if samples == 1 else f"{samples} samples"
+@dataclass(frozen=True)
+class Sentences:
+    """Tells of `attempts` on a stretch of a trace that begins at its sample `offset`."""
+
+    attempts: Attempts
+    wording: Wording
+    offset: int
+
+    def reason(self, whole: Attempt, verdict: bool | None) -> str:
+        """Why `whole` has `verdict`."""
+        attempts = self.attempts
+        while isinstance(whole.node, Named) and not whole.node.is_state:
+            (whole,) = attempts.parts(whole)
+        stages = attempts.stages(whole)
+        if verdict:
+            return self._success(whole, stages)
+        sequence = whole.node
+        while isinstance(sequence, Named | While):
+            sequence = sequence.body
+        where = f"stage {len(stages)} of {len(subformulas(sequence))}" if stages else ""
+        if verdict is None:
+            if attempts.truths.unknown is not None and attempts.truths.unknown.any():
+                first = int(attempts.truths.unknown.any(axis=(0, 1)).argmax())
+                if attempts.samples > whole.limit:
+                    return f"The verdict depends on a gap. The first is at {self._at(first)}."
+            length = self.wording.length(self.offset + attempts.samples)
+            ending = f"The trace ends after {length}, too soon to tell"
+            return f"{ending}: {where} is still open." if where else f"{ending}."
+        reason = self.failure(whole)
+        if where and not self._ended_by_guard(whole):
+            return f"In {where}, {reason}."
+        return f"{reason[0].upper()}{reason[1:]}."
+
+    def failure(self, attempt: Attempt, *, searched_from: int | None = None) -> str:
+        """`searched_from` is set if `attempt` is the best of all that start from there on."""
+        attempts, (node, start, limit) = self.attempts, attempt
+        if isinstance(node, Leaf | Hold) or (node.is_state and not isinstance(node, Implies)):
+            return self._short_hold(attempt, searched_from)
+        parts = list(attempts.parts(attempt))
+        if (broken := attempts.broken_at(attempt)) is not None:
+            return self._broken_guard(attempt, broken)
+        match node:
+            case Named():
+                return self.failure(parts[0], searched_from=searched_from)
+            case While() if attempts.verdict(parts[0]) is False:
+                return self.failure(parts[0], searched_from=searched_from)
+            case Not(body) if attempts.verdict(parts[0]):
+                when = self._at(met_at(attempts, parts[0]))
+                return f"{self._quoted(body)} was met at {when}, and must not be"
+            case Implies(condition) if attempts.verdict(parts[0]):
+                verb = "held" if condition.is_state else "was met"
+                when = self._at(met_at(attempts, parts[0]))
+                return f"{self._quoted(condition)} {verb} at {when}, but {self.failure(parts[1])}"
+            case Always() if attempts.verdict(parts[0]) is False:
+                return self.failed_start(parts[0])
+            case Within(_, delay) if attempts.verdict(parts[-1]) is False:
+                return self.failure(parts[-1], searched_from=start + delay)
+            case And():
+                return self.failure(min(parts, key=lambda x: attempts.verdict(x) is not False))
+            case Or():
+                closest = max(parts, key=attempts.progress)
+                return f"no alternative was met, and at best {self.failure(closest)}"
+            case Concat():
+                searched = attempts.gapped and len(parts) > 1
+                gap = attempts.complete_at(parts[-2], hopeful=True) + 1 if searched else None
+                return self.failure(parts[-1], searched_from=gap)
+            case Not() | Within() | While() | Implies() | Always() | Forever():
+                pass
+            case _:
+                assert_never(node)
+        if start + node.horizon <= limit:
+            return f"{self._quoted(node)} cannot be met from {self._at(start)}"
+        return (
+            f"{self._quoted(node)} started at {self._at(start)} and lasts until "
+            f"{self._time(start + node.horizon)}, past the deadline at {self._time(limit)}"
+        )
+
+    def failed_start(self, attempt: Attempt) -> str:
+        """The failure of the body of an `always`."""
+        node = attempt.node
+        while isinstance(node, Named):
+            node = node.body
+        if node.is_state or isinstance(node, Implies):  # which say when they started
+            return self.failure(attempt)
+        return f"counting from {self._at(attempt.start)}, {self.failure(attempt)}"
+
+    def _success(self, whole: Attempt, stages: list[Attempt]) -> str:
+        attempts = self.attempts
+        if not attempts.verdict(whole) or met_at(attempts, whole) >= attempts.samples:
+            return "Whatever follows, the formula is met."
+        if not stages:
+            return f"{self._quoted(whole.node)} was met at {self._at(met_at(attempts, whole))}."
+        times = [self.offset + met_at(attempts, stage) for stage in stages]
+        return f"The {len(stages)} stages were met at {self.wording.at_each(times)}."
+
+    def _ended_by_guard(self, attempt: Attempt) -> bool:
+        if not isinstance(attempt.node, Named | While):
+            return False
+        inside = attempt._replace(node=attempt.node.body)
+        return self.attempts.broken_at(attempt) is not None or self._ended_by_guard(inside)
+
+    def _broken_guard(self, attempt: Attempt, sample: int) -> str:
+        node = cast(While | Within, attempt.node)
+        culprit = cast(Node, node.guard)
+        while isinstance(culprit, And):
+            held = (self.attempts.verdict(Attempt(part, sample, sample)) for part in culprit.parts)
+            culprit = culprit.parts[[verdict is False for verdict in held].index(True)]
+        if isinstance(culprit, Not):
+            verb = "became true" if isinstance(culprit.body, Comparison) else "was entered"
+            text = f"{self._quoted(culprit.body)} {verb} at {self._at(sample)}"
+        else:
+            verb = "stopped holding" if sample > attempt.start else "was false"
+            text = f"{self._quoted(culprit)} {verb} at {self._at(sample)}"
+        if isinstance(node, Within):
+            return f"{text}, before {self._quoted(node.body)}"
+        begun = sum(stage.start <= sample for stage in self.attempts.stages(attempt))
+        return f"{text}, during stage {begun}" if begun else text
+
+    def _short_hold(self, attempt: Attempt, searched_from: int | None) -> str:
+        attempts, (node, start, limit) = self.attempts, attempt
+        subject = self._quoted(node.body if isinstance(node, Hold) else node)
+        held, end = attempts.held(attempt), self._time(limit)
+        if start > limit:
+            return f"{subject} could not start before {self._at(start)}, past the deadline at {end}"
+        if start >= attempts.samples:
+            length = self.wording.length(node.horizon + 1)
+            return f"{subject} cannot hold for {length} from {self._time(start)} to {end}"
+        if not held and searched_from is not None and searched_from < limit:
+            last = min(limit, attempts.samples - 1)
+            return f"{subject} never held from {self._at(searched_from)} to {self._time(last)}"
+        if not held:
+            return f"{subject} was false at {self._at(start)}"
+        last = start + held - 1
+        when = f"from {self._time(start)} to" if held > 1 else "at"
+        unknown = attempts.truths.unknown
+        most = "at most " * (unknown is not None and bool(unknown[..., start : last + 1].any()))
+        share = self.wording.share(held, node.horizon + 1)
+        text = f"{subject} held for {most}{share}, {when} {self._time(last)}"
+        if last < limit and last == attempts.samples - 1:
+            return f"{text}, too late to finish by {end}"
+        return f"{text}, when time ran out" if last == limit else text
+
+    def _quoted(self, node: Node) -> str:
+        return quoted(node, self.wording)
+
+    def _at(self, sample: int) -> str:
+        return self.wording.at(self.offset + sample)
+
+    def _time(self, sample: int) -> str:
+        return self.wording.time(self.offset + sample)

@@ -65,3 +65,23 @@ def first_completions(out: NDArray[Any], profile: NDArray[Any], other: NDArray[A
         target[0] = now[0]
         for k in range(1, n):
             target[k] = lesser(now[k], -before[k - 1])
+
+
+@outer
+def cut_by_guard(out: NDArray[Any], weights: NDArray[Any], guard: NDArray[Any]) -> None:
+    """Cut `out[r, i, k]` to the best `min(weights[r, i, q], *guard[r, i + q : i + k])`, q <= k.
+
+    All three are contiguous.
+    """
+    rows, starts, n = out.shape
+    given = weights.shape[2]
+    for row in range(rows):
+        for start in range(starts):
+            line = row * starts + start
+            target, weight = at(first(out), line * n), at(first(weights), line * given)
+            margin = at(first(guard), row * guard.shape[1] + start)
+            best = narrowed(-np.inf, target)
+            for k in range(n):
+                best = greater(best, weight[k]) if k < given else best
+                target[k] = lesser(target[k], best)
+                best = lesser(best, margin[k])

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
+
+from twtl._errors import TwtlError
 
 Pointer: TypeAlias = Any
 
@@ -39,6 +41,8 @@ def kernel(function: _F, **options: Any) -> _F:
         function: What to compile, at its first call.
         options: Passed on to `numba.njit`.
     """
+    if config.DISABLE_JIT:
+        return function
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     compiled = njit(**{"error_model": "numpy", **options})(function)
     with suppress(RuntimeError):  # there is nowhere to put a cache
@@ -48,12 +52,18 @@ def kernel(function: _F, **options: Any) -> _F:
 
 def outer(function: _F) -> _F:
     """Compile a function that Python calls, and that lets other threads run."""
-    return kernel(function, nogil=True, **_BARE)
+    return cast(_F, _refuse) if config.DISABLE_JIT else kernel(function, nogil=True, **_BARE)
 
 
 def brief(function: _F) -> _F:
     """Compile a function that Python calls, and that is over too soon to let other threads run."""
-    return kernel(function, **_BARE)
+    return cast(_F, _refuse) if config.DISABLE_JIT else kernel(function, **_BARE)
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise TwtlError(
+        "NUMBA_DISABLE_JIT is set, and twtl's kernels only run compiled. Unset it for this process"
+    )
 
 
 def inner(function: _F) -> _F:
@@ -68,7 +78,9 @@ def entry_point(function: Any, *signature: Any) -> Callable[..., Any]:
 
     Nothing checks the types of the arguments.
     """
-    return cast(Callable[..., Any], function.compile(signature))
+    return (
+        _refuse() if config.DISABLE_JIT else cast(Callable[..., Any], function.compile(signature))
+    )
 
 
 @cache

@@ -17,7 +17,9 @@ from twtl._kernels.native import (
     entry_point,
     extreme,
     first,
+    greater,
     inner,
+    lesser,
     load,
     located,
     outer,
@@ -30,8 +32,9 @@ from twtl._kernels.pointwise import (
     OP,
     OUT,
     SHIFT,
-    SLIDE_MAX,
+    SLIDE_MIN,
     SPAN,
+    UNTIL,
     WIDTH,
     A,
     B,
@@ -96,6 +99,20 @@ def _slide(
             _of_four(out, fours, n, 4, width - 4, largest)
         else:
             _by_blocks(out, fours, n, width, largest, spare)
+
+
+@inner
+def _cut_by_guard(out: Pointer, guard: Pointer, x: Pointer, n: int, width: int) -> None:
+    """Turn the sliding maxima of `x` in `out` into a bounded until.
+
+    That is the lesser of those maxima and of an until with any later deadline, here the row's end.
+    """
+    best = x[n + width - 2]
+    for i in range(n + width - 3, n - 1, -1):
+        best = greater(x[i], lesser(guard[i], best))
+    for i in range(n - 1, -1, -1):
+        best = greater(x[i], lesser(guard[i], best))
+        out[i] = lesser(out[i], best)
 
 
 @inner
@@ -171,15 +188,17 @@ def _run(
             for line in range(lines):
                 target = at(located(to, like), to_offset + line * to_pitch)
                 source = at(located(a, like), a_offset + (line ^ swap) * a_pitch)
+                other = at(located(b, like), b_offset + line * b_pitch)
                 if op < CHECK:
-                    other = at(located(b, like), b_offset + line * b_pitch)
                     pointwise(op, target, source, other, length, step[K], step[L])
                 elif op == CHECK:
                     index = _first_nan(source, length)
                     if index >= 0:
                         return counter, row + line + index // n, start + index % n
                 else:
-                    _slide(target, source, n, int(step[WIDTH]), op == SLIDE_MAX, fours, spare)
+                    _slide(target, other, n, int(step[WIDTH]), op != SLIDE_MIN, fours, spare)
+                    if op == UNTIL:
+                        _cut_by_guard(target, source, other, n, int(step[WIDTH]))
         start += count
         if start == starts:
             row, start = row + height, 0

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from twtl._kernels.native import Pointer, address_of, at, brief, entry_point, first, inner, integers
 from twtl._kernels.online import (
     FAILED,
+    FLAGS,
     HEADER,
     LOWER,
     MEMORY,
@@ -41,28 +42,35 @@ _as_double = types.ExternalFunction("PyFloat_AsDouble", types.float64(_OBJECT))
 
 
 @inner
-def _read(inputs: Pointer, sample: Any, keys: Any, count: int) -> bool:
+def _read(inputs: Pointer, sample: Any, keys: Any, count: int, flags: int) -> bool:
+    """`flags` has a bit for each of the first inputs that may be Boolean."""
     kind = _tuple_item(keys, count)
+    false, true = address_of(_tuple_item(keys, count + 1)), address_of(_tuple_item(keys, count + 2))
     for index in range(count):
         value = _dict_item(sample, _tuple_item(keys, index))
-        if not address_of(value) or _is_instance(value, kind) != 1:
+        address = address_of(value)
+        if (address == false or address == true) and flags >> min(index, 63) & 1:  # noqa: SIM109
+            inputs[index] = 1 if address == true else -1
+        elif address and _is_instance(value, kind) == 1:
+            inputs[index] = _as_double(value)
+        else:
             return False
-        inputs[index] = _as_double(value)
     return True
 
 
 @brief
 def _update(block: NDArray[Any], sample: Any, keys: Any) -> tuple[float, float, bool | None] | None:
-    """Advance by `sample`. `keys` is the signals' names, and then the type `float`.
+    """Advance by `sample`. `keys` is the signals' names, then `float`, `False` and `True`.
 
     Returns:
-        None if nothing changed, and else the bounds and verdict. If a signal is missing or is not
-        a float, or a check fails, the stream stays as it was and the bounds are crossed.
+        None if nothing changed, and else the bounds and verdict. If a signal is missing or is of
+        another type, or a check fails, the stream stays as it was and the bounds are crossed.
     """
     memory = first(block)
     header = integers(memory)
     inputs = at(memory, header[REGISTERS])
-    status = advance_all(memory) if _read(inputs, sample, keys, header[SIGNALS]) else FAILED
+    read = _read(inputs, sample, keys, header[SIGNALS], header[FLAGS])
+    status = advance_all(memory) if read else FAILED
     if status == UNCHANGED:
         return None
     results = at(memory, HEADER)

@@ -25,14 +25,15 @@ from twtl._kernels.native import (
     integers,
     lesser,
 )
+from twtl._kernels.past import recall
 from twtl._kernels.pointwise import CHECK, COLUMNS, OP, OUT, TRACK, WIDTH, A, B, K, L, pointwise
 
 TIE = 2.3e-308
 """What a margin of zero counts as, so that a bound's sign is a verdict. It is shown as zero."""
 
 # The header's fields, which are integers. The last three say what the next call is to do.
-STREAMS, HORIZON, CODE, LENGTH, FIRST_TRACKER, REGISTERS, ROOT_LOWER, ROOT_UPPER = range(8)
-SIGNALS, CULPRIT, SINGLE, MASKED, REPEAT = range(8, 13)
+STREAMS, HORIZON, CODE, LENGTH, FIRST_MEMORY, REGISTERS, ROOT_LOWER, ROOT_UPPER = range(8)
+SIGNALS, FLAGS, CULPRIT, SINGLE, MASKED, REPEAT = range(8, 14)
 HEADER = 16
 
 # The rows of one value a stream that follow the header. The first two are integers.
@@ -45,15 +46,17 @@ EARLIEST, LATEST = 1, 2  # the times at which the tracker may start
 WAIT, SLACK = 3, 4  # the hold begins between WAIT and WAIT + SLACK steps after the tracker starts
 PREFIX_UPPER = 5  # for a stage of an eager sequence, the register of its prefix's upper bound
 STATE, PITCH, BLOCK, RING = 6, 7, 8, 9  # the place and pitch of its state, and the sizes in it
-UNSEEN_LOWER, UNSEEN_UPPER = 10, 11  # bounds on the margin at a future sample
-TRACKER_FIELDS = 12
+GUARD = 10  # the register of what must hold until the hold begins, or -1
+UNSEEN_LOWER, UNSEEN_UPPER = 11, 12  # bounds on the margin at a future sample
+TRACKER_FIELDS = 13
 
 # The rows of a tracker's state, of one value a stream. Two rows follow for each sample of a block,
 # and then the ring of the weights that its prefix gave.
 BEST = 0  # of the finished attempts
 PHASE, LEAST, FRESH = 1, 2, 3  # in this block: the position, least margin and best attempt
 PREFIX_BEFORE, PEAK, PEAK_WEIGHT = 4, 5, 6
-STATE_ROWS = 7
+GUARDED = 7  # the best weight of a start so far, each cut to the guard since then
+STATE_ROWS = 8
 
 UNCHANGED, CHANGED, FAILED = range(3)
 
@@ -116,6 +119,7 @@ def _advance_tracker(memory: Pointer, step: Pointer, begin: int, end: int) -> No
     duration, size, ring = tracker[DURATION], tracker[BLOCK], tracker[RING]
     wait, longest_wait = tracker[WAIT], tracker[WAIT] + tracker[SLACK]
     opens, closes = tracker[EARLIEST] + wait, tracker[LATEST] + longest_wait
+    guard, guards = tracker[GUARD], at(registers, tracker[GUARD] * streams)
     states, pitch = at(memory, tracker[STATE]), tracker[PITCH]
     unseen_lower, unseen_upper = reals[UNSEEN_LOWER], reals[UNSEEN_UPPER]
     for stream in range(begin, end):
@@ -126,26 +130,34 @@ def _advance_tracker(memory: Pointer, step: Pointer, begin: int, end: int) -> No
             state[BEST] = state[PREFIX_BEFORE * pitch] = state[PEAK_WEIGHT * pitch] = -np.inf
             state[LEAST * pitch], state[FRESH * pitch] = np.inf, -np.inf
             integers(state)[PHASE * pitch] = 0
-        hope = -np.inf
+            state[GUARDED * pitch] = -np.inf if ring else np.inf
+        hope, guarded = -np.inf, state[GUARDED * pitch] if guard >= 0 else np.inf
         if opens <= now <= closes + duration:
             weight = np.inf if now <= closes else -np.inf
             if ring:
                 weight = _best_weight(tracker, state, now - longest_wait, now - wait)
+            weight = lesser(weight, guarded)
             hope = _attempt(state, pitch, size, duration, now - opens, margins[stream], weight)
+        if guard >= 0 and now >= tracker[EARLIEST]:
+            guarded = lesser(guarded, guards[stream])
         if ring:
             # The tracker starts at the next sample to the degree that its prefix is first met now.
             met = prefix_lower[stream]
             if tracker[EARLIEST] <= now + 1 <= tracker[LATEST]:
                 weight = lesser(met, -state[PREFIX_BEFORE * pitch])
                 state[(STATE_ROWS + 2 * size + (now + 1) % ring) * pitch] = weight
+                guarded = greater(guarded, weight)
                 if weight >= state[PEAK_WEIGHT * pitch]:
                     state[PEAK_WEIGHT * pitch], integers(state)[PEAK * pitch] = weight, now + 1
             state[PREFIX_BEFORE * pitch] = met
-            hope = greater(hope, _best_weight(tracker, state, now + 1 - longest_wait, now + 1))
+            waiting = _best_weight(tracker, state, now + 1 - longest_wait, now + 1)
+            hope = greater(hope, lesser(waiting, guarded))
             if now + 1 < tracker[LATEST]:
                 hope = greater(hope, lesser(prefix_upper[stream], -met))
         elif now < closes:
-            hope = np.inf
+            hope = greater(hope, guarded)
+        if guard >= 0:
+            state[GUARDED * pitch] = guarded
         lower[stream] = greater(state[BEST], lesser(hope, unseen_lower))
         upper[stream] = greater(state[BEST], lesser(hope, unseen_upper))
 
@@ -166,6 +178,9 @@ def _advance(memory: Pointer, counter: int, begin: int, end: int) -> int:
             k, offset = float(np.float32(k)), float(np.float32(offset))
         if op == TRACK:
             _advance_tracker(memory, step, begin, end)
+        elif op > TRACK:
+            b = at(registers, int(step[B]) * streams)
+            recall(step, at(memory, int(step[WIDTH])), out, a, b, clock, wanted, begin, end)
         elif op == CHECK:
             fine = True
             for stream in range(begin, end):
@@ -220,7 +235,7 @@ def advance_all(memory: Pointer) -> int:
             begin += 1
         if begin == streams:
             return status
-        counter, end = header[FIRST_TRACKER], begin + 1
+        counter, end = header[FIRST_MEMORY], begin + 1
 
 
 @brief

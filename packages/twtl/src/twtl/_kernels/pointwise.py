@@ -1,6 +1,9 @@
 """The instructions that every program is made of, and those of them that go sample by sample."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from twtl._kernels.native import Pointer, greater, inner, lesser, narrowed
 
@@ -23,11 +26,29 @@ DIVIDE = 9
 ABS = 10
 SQRT = 11
 EQUAL = 12  # k where a == b, and -k elsewhere
-CHECK = 13  # stop at a NaN in a
-SLIDE_MIN = 14  # the least of `width` values of a
-SLIDE_MAX = 15
-TRACK = 16  # one step of a monitor's task
-INPUT = 17  # no instruction: a register that is written from outside
+EXP, LOG, SIN, COS, ATAN2, POWER = range(13, 19)
+CHECK = 19  # stop at a NaN in a
+SLIDE_MIN = 20  # the least of `width` values of a
+SLIDE_MAX = 21
+UNTIL = 22  # the best of `width` values of b, each cut to the least of a before it
+INPUT = 23  # no instruction: a register that is written from outside
+
+# A monitor's instructions, which remember earlier samples.
+TRACK = 24  # one step of a tracker
+DELAY = 25  # a, `width` samples ago, or -inf if there was none
+PAST_MIN = 26  # the least of the last `width` values of a
+PAST_MAX = 27
+SINCE = 28  # the best value of b so far, each cut to the least of a from then until before now
+
+
+@inner
+def _function(op: int, a: Any, b: Any) -> Any:
+    """Always in double precision, so that a monitor can round to the same float32."""
+    if op <= LOG:
+        return math.exp(a) if op == EXP else math.log(a)
+    if op <= COS:
+        return math.sin(a) if op == SIN else math.cos(a)
+    return math.atan2(a, b) if op == ATAN2 else math.pow(a, b)
 
 
 @inner
@@ -68,6 +89,9 @@ def pointwise(
     elif op == SQRT:
         for i in range(n):
             out[i] = math.sqrt(a[i])
-    else:
+    elif op == EQUAL:
         for i in range(n):
             out[i] = k if a[i] == b[i] else -k
+    else:
+        for i in range(n):
+            out[i] = _function(op, np.float64(a[i]), np.float64(b[i]))

@@ -1,6 +1,5 @@
 """Online monitors: bounds on the robustness and a three-valued verdict after each sample."""
 
-import math
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -13,22 +12,14 @@ from twtl._errors import TwtlError
 from twtl._kernels import online
 from twtl._kernels.one_stream import updater
 from twtl._monitor.ranges import read_ranges
-from twtl._monitor.streams import Streams, affordable, interval_results
-from twtl._monitor.trackers import Interval
+from twtl._monitor.streams import Streams
 from twtl._robustness.evaluator import Evaluator
-from twtl._robustness.trace import (
-    Array,
-    Trace,
-    as_numbers,
-    boolean_in_arithmetic,
-    precision,
-    read_signal,
-    read_trace,
-)
+from twtl._robustness.inputs import Table
+from twtl._robustness.intervals import Interval, margin_bounds, robustness_bounds, with_verdicts
+from twtl._robustness.trace import Array, Trace, as_numbers
 
 _blank = object.__new__  # A constructor would take as long as the rest of an update.
 _FAR = 1000  # A horizon so many times a trace's length is quicker to monitor than to fill in.
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @dataclass(slots=True)
@@ -70,7 +61,7 @@ class Monitor:
     _state: MonitorState
 
     def __init__(self, formula: Evaluator, ranges: Mapping[str, Interval]) -> None:
-        self.__setstate__(Streams(formula, 1, read_ranges(ranges, formula.signals)))
+        self.__setstate__(Streams(formula, 1, read_ranges(ranges, formula.inputs)))
 
     def __copy__(self) -> "Monitor":
         return deepcopy(self)
@@ -82,9 +73,10 @@ class Monitor:
         self._streams, self._memory, self._advance = streams, streams.memory, streams.advance
         self._inputs: Any = streams.inputs[:, 0].data
         self._results: Any = streams.results[:, 0].data
-        self._names = tuple(enumerate(streams.formula.signals))
-        self._update = updater() if streams.tracked else None
-        self._keys = (*streams.formula.signals, float)
+        inputs = streams.formula.inputs
+        self._names = tuple(enumerate(inputs.signals)) if inputs.direct else None
+        self._update = updater() if streams.tracked and inputs.direct else None
+        self._keys = (*inputs.signals, float, False, True)
         self._refresh(online.CHANGED)
 
     @property
@@ -94,7 +86,7 @@ class Monitor:
 
     @property
     def samples(self) -> int:
-        """How many samples have been read since the start, which is at most `horizon + 1`."""
+        """How many samples have been read since the start, without those ignored."""
         return int(self._streams.clock[0])
 
     def update(self, sample: Trace) -> MonitorState:
@@ -108,6 +100,8 @@ class Monitor:
             if state.lower <= state.upper:
                 self._state = state
                 return state
+        if self._names is None:
+            return self._step(sample, repeat=False)
         try:
             for index, name in self._names:
                 self._inputs[index] = self._exact(name, sample[name])
@@ -116,7 +110,10 @@ class Monitor:
         return self._refresh(self._advance(self._memory))
 
     def finish(self, sample: Trace) -> MonitorState:
-        """Take `sample` again and again until the verdict settles, as for a system at rest."""
+        """Take `sample` again and again until the verdict settles, as for a system at rest.
+
+        If `always f` survives that, its verdict stays None.
+        """
         return self._step(sample, repeat=True)
 
     def reset(self) -> MonitorState:
@@ -127,13 +124,13 @@ class Monitor:
     def _exact(self, name: str, value: Any) -> float:
         if isinstance(value, float) or type(value) is int:
             return float(value)
-        if isinstance(value, bool | np.bool_) and name not in self._streams.formula.numeric:
+        if isinstance(value, bool | np.bool_) and name not in self._streams.formula.inputs.numeric:
             return 1.0 if value else -1.0
         raise TypeError
 
     def _step(self, sample: Trace, *, repeat: bool) -> MonitorState:
-        single = _load(self._streams, sample, ())
-        return self._refresh(self._streams.step(None, single=single, repeat=repeat))
+        self._streams.take(sample, (), None, repeat)
+        return self._refresh(online.CHANGED)
 
     def _refresh(self, status: int) -> MonitorState:
         if status >= online.FAILED:
@@ -152,7 +149,7 @@ class BatchMonitor:
     def __init__(self, formula: Evaluator, streams: int, ranges: Mapping[str, Interval]) -> None:
         if isinstance(streams, bool) or not isinstance(streams, int | np.integer) or streams < 1:
             raise TwtlError(f"streams is a whole number, 1 or more, not {streams!r}")
-        self._streams = Streams(formula, int(streams), read_ranges(ranges, formula.signals))
+        self._streams = Streams(formula, int(streams), read_ranges(ranges, formula.inputs))
 
     def __copy__(self) -> "BatchMonitor":
         return deepcopy(self)
@@ -164,7 +161,7 @@ class BatchMonitor:
 
     @property
     def samples(self) -> NDArray[np.int64]:
-        """How many samples each stream has read since its start, at most `horizon + 1`."""
+        """How many samples each stream has read since its start."""
         return np.array(self._streams.clock)
 
     @property
@@ -197,9 +194,7 @@ class BatchMonitor:
 
     def _step(self, sample: Trace, where: ArrayLike | None, *, repeat: bool) -> BatchState:
         streams = self._streams
-        single = _load(streams, sample, (streams.count,))
-        if streams.step(self._mask(where), single=single, repeat=repeat) >= online.FAILED:
-            raise streams.failure(batched=True)
+        streams.take(sample, (streams.count,), self._mask(where), repeat)
         return _batch_state(streams.results)
 
     def _mask(self, mask: ArrayLike | None) -> Array | None:
@@ -215,29 +210,28 @@ class BatchMonitor:
         return array
 
 
-def state_after(formula: Evaluator, trace: Trace) -> Any:
-    """What a monitor would say after every sample of `trace`: a `MonitorState` or `BatchState`."""
-    columns, shape = read_trace(trace, formula.signals)
-    rows, seen, samples = math.prod(shape[:-1]), shape[-1], formula.tree.horizon + 1
-    if seen >= samples:
-        robustness = formula.robustness(trace)
-        signs = np.sign(robustness if robustness.all() else formula.robustness(trace, tie=1.0))
-        results = np.array([robustness, robustness, signs], float).reshape(3, rows)
-    elif rows and samples > _FAR * (seen + 10) and (streams := Streams(formula, rows, {})).tracked:
+def results_after(formula: Evaluator, table: Table, *, gaps: bool = False) -> Array:
+    """What a monitor of a formula that ends would say: bounds and verdicts, (3, rows)."""
+    rows, seen, samples = table.rows, table.samples, formula.tree.horizon + 1
+    if seen >= samples and not gaps:
+        robustness = formula.robustness(table)
+        signs = np.sign(robustness if robustness.all() else formula.robustness(table, tie=1.0))
+        return np.array([robustness, robustness, signs], float).reshape(3, rows)
+    far = rows and samples > _FAR * (seen + 10) and not gaps
+    if far and (streams := Streams(formula, rows, {})).tracked:
         for time in range(seen):
-            pairs = zip(formula.signals, columns, strict=True)
-            single = _load(streams, {name: np.ravel(x[..., time]) for name, x in pairs}, (rows,))
-            if streams.step(None, single=single) >= online.FAILED:
-                raise streams.failure(batched=len(shape) > 1)
-        results = streams.results
-    else:
-        affordable(max(len(formula.atoms), 1) * rows * 2 * samples)
-        margins = formula.break_ties(formula.leading_margins(trace)[0].astype(float), online.TIE)
-        ends = np.empty((len(margins), rows, 2, samples))
-        ends[..., :seen] = margins[:, :, None]
-        ends[..., 0, seen:], ends[..., 1, seen:] = -math.inf, math.inf
-        results = interval_results(formula, ends)
-    if len(shape) > 1:
+            for index, key in enumerate(formula.inputs.keys):
+                streams.inputs[index] = as_numbers(table.columns[key][:, time], table.dtype)
+            if streams.step(None, single=table.dtype == np.float32) >= online.FAILED:
+                raise streams.failure(batched=bool(table.batch))
+        return streams.results
+    margins = margin_bounds(formula, table, samples, gaps=gaps)
+    return with_verdicts(robustness_bounds(formula, margins)[..., 0])
+
+
+def as_state(results: Array, *, batched: bool) -> Any:
+    """`results`, (3, rows), as a `BatchState` or as the `MonitorState` of the one row."""
+    if batched:
         return _batch_state(results)
     lower, upper, verdict = results[:, 0].tolist()
     return MonitorState(lower, upper, verdict > 0 if verdict else None)
@@ -245,24 +239,3 @@ def state_after(formula: Evaluator, trace: Trace) -> Any:
 
 def _batch_state(results: Array) -> BatchState:
     return BatchState(results[0].copy(), results[1].copy(), results[2].astype(np.int8))
-
-
-def _load(streams: Streams, sample: Trace, shape: tuple[int, ...]) -> bool:
-    """Put `sample` into the streams' inputs. Returns whether its arithmetic is float32."""
-    inputs, formula = streams.inputs, streams.formula
-    columns = []
-    for index, name in enumerate(formula.signals):
-        values = read_signal(sample, name)
-        columns.append(values)
-        if values.shape != shape:
-            wanted = f"an array of shape {shape}" if shape else "one value"
-            raise TwtlError(
-                f"signal {name!r} has shape {values.shape}, but this monitor takes {wanted}. "
-                "For n streams at once, use monitor(streams=n)"
-            )
-        if values.dtype.kind == "b":
-            if name in formula.numeric:
-                raise boolean_in_arithmetic(name)
-            values = as_numbers(values, _DOUBLE)
-        inputs[index] = values
-    return precision(columns) == _SINGLE

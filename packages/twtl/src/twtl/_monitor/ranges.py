@@ -1,36 +1,34 @@
 """Bounds on the margins of samples not yet seen, from the ranges of the signals."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Mapping
+from functools import partial, reduce
+from typing import assert_never
 
 import numpy as np
 
 from twtl._errors import TwtlError, near_miss
 from twtl._kernels.online import TIE
-from twtl._monitor.trackers import UNBOUNDED, Interval
 from twtl._robustness.graph import true_at_zero
-from twtl._syntax.tree import (
-    Arithmetic,
-    Atom,
-    Comparison,
-    Number,
-    Proposition,
-    Signal,
-    Term,
-    signals,
-)
+from twtl._robustness.inputs import Inputs
+from twtl._robustness.intervals import UNBOUNDED, Interval
+from twtl._syntax.terms import Arithmetic, Length, Number, Operator, Signal, Term, Word
+from twtl._syntax.tree import Atom, Comparison, Proposition, signals
 
 
-def read_ranges(ranges: Mapping[str, Interval], names: Sequence[str]) -> dict[str, Interval]:
+def read_ranges(
+    ranges: Mapping[str, Interval], inputs: Inputs | None = None
+) -> dict[str, Interval]:
     """`ranges` as pairs of floats, with true and false as +1 and -1."""
     checked = {}
     for name, ends in ranges.items():
-        if name not in names:
+        if inputs and name not in inputs.signals:
             raise TwtlError(
                 f"a range is given for {name!r}, which the formula does not read."
-                + near_miss(str(name), names)
+                + near_miss(str(name), inputs.signals)
             )
+        if inputs and name in inputs.words:
+            raise TwtlError(f"a range is given for {name!r}, which is a signal of words")
         try:
             low, high = (2.0 * x - 1 if isinstance(x, bool | np.bool_) else float(x) for x in ends)
         except (TypeError, ValueError):
@@ -39,6 +37,12 @@ def read_ranges(ranges: Mapping[str, Interval], names: Sequence[str]) -> dict[st
             raise TwtlError(f"the range of {name!r} is (low, high), with low <= high, not {ends!r}")
         checked[name] = low, high
     return checked
+
+
+def range_of(key: object, ranges: Mapping[str, Interval]) -> Interval | None:
+    """The range of an input, if it has one. That of a vector signal is each entry's."""
+    name = key.name if isinstance(key, Signal) else key
+    return ranges.get(name) if isinstance(name, str) else None
 
 
 def unseen_margin(atom: Atom, ranges: Mapping[str, Interval]) -> Interval:
@@ -53,6 +57,8 @@ def unseen_margin(atom: Atom, ranges: Mapping[str, Interval]) -> Interval:
         case Comparison(left, relation, right):
             sides = (left, right) if relation in (">", ">=") else (right, left)
             low, high = _interval(Arithmetic("-", sides), ranges)
+        case _:
+            assert_never(atom)
     tie = TIE if true_at_zero(atom) else -TIE
     return low or tie, high or tie
 
@@ -63,16 +69,43 @@ def _interval(term: Term, ranges: Mapping[str, Interval]) -> Interval:
             return ranges.get(name, UNBOUNDED)
         case Number(value):
             return value, value
-    operands = [_interval(operand, ranges) for operand in term.operands]
+        case Word() | Length():
+            return UNBOUNDED
+        case Arithmetic(operator, operands):
+            return _function(operator, [_interval(operand, ranges) for operand in operands])
+        case _:
+            assert_never(term)
+
+
+def _function(operator: Operator, operands: list[Interval]) -> Interval:
     low, high = operands[0]
-    match term.operator:
+    match operator:
         case "neg":
             return -high, -low
         case "abs":
             return max(low, -high, 0.0), max(-low, high)
         case "sqrt":
             return math.sqrt(max(low, 0.0)), math.sqrt(max(high, 0.0))
-    return reduce(lambda a, b: _binary(term.operator, a, b), operands)
+        case "exp" | "log":
+            with np.errstate(all="ignore"):
+                ends = (
+                    np.exp([low, high]) if operator == "exp" else np.log(np.maximum([low, high], 0))
+                )
+            return float(ends[0]), float(ends[1])
+        case "sin" | "cos":
+            return -1.0, 1.0
+        case "atan2":
+            return -math.pi, math.pi
+        case "^":
+            low, high = _function("abs", operands)
+            return (low * low, high * high) if operands[1] == (2, 2) else UNBOUNDED
+        case "norm":
+            squares = [_function("^", [operand, (2, 2)]) for operand in operands]
+            return _function("sqrt", [_function("+", squares)])
+        case "+" | "-" | "*" | "/" | "min" | "max":
+            return reduce(partial(_binary, operator), operands)
+        case _:
+            assert_never(operator)
 
 
 def _binary(operator: str, a: Interval, b: Interval) -> Interval:

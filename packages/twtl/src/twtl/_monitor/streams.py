@@ -2,35 +2,40 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from twtl._errors import TwtlError
 from twtl._kernels import online
 from twtl._kernels import pointwise as op
-from twtl._limits import MAX_WORKSPACE
-from twtl._monitor.ranges import unseen_margin
-from twtl._monitor.trackers import (
-    UNBOUNDED,
-    BoundSteps,
-    Interval,
-    Tracker,
-    TrackerBuilder,
-    UnsuitedError,
-)
+from twtl._monitor.ranges import range_of, unseen_margin
+from twtl._monitor.replay import Replay
+from twtl._monitor.trackers import BoundSteps, Tracker, TrackerBuilder
+from twtl._monitor.violations import UnsuitedError
 from twtl._robustness.evaluator import Evaluator, undefined
 from twtl._robustness.graph import Graph, Ref
-from twtl._robustness.many_lengths import ManyLengths
-from twtl._robustness.trace import Array
-from twtl._syntax.tree import Atom
+from twtl._robustness.inputs import Input, Recent, input_name
+from twtl._robustness.intervals import UNBOUNDED, Interval, affordable
+from twtl._robustness.trace import (
+    Array,
+    Trace,
+    as_numbers,
+    boolean_in_arithmetic,
+    precision,
+    read_signal,
+)
+from twtl._syntax.lengths import NEVER
+from twtl._syntax.tree import Atom, Comparison, Proposition
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Streams:
     """One block of memory, laid out as `_kernels.online` reads it.
 
-    A formula that is not made of trackers keeps its margins instead, and is evaluated again at each
-    sample. Then the block only turns signals into margins, and keeps the clocks.
+    A part that the block's instructions cannot follow is a `Replay`. For that the block only turns
+    signals into margins, and keeps the clocks.
 
     Attributes:
         header: The integers that say what the next `advance` is to do.
@@ -43,18 +48,21 @@ class Streams:
         self.formula, self.count, self._ranges = formula, count, ranges
         self._unseen = {atom: unseen_margin(atom, ranges) for atom in formula.atoms}
         graph = Graph()
-        for name in formula.signals:
-            graph.input(name)
+        for key in formula.inputs.keys:
+            graph.input(key)
         margins = [graph.margin(atom, online.TIE) for atom in formula.atoms]
-        self._history: Array | None = None
-        try:
-            root = TrackerBuilder(graph, formula.semantics, self._unseen).bounds(formula.tree)
-        except UnsuitedError:
-            root = BoundSteps(graph.constant(-math.inf), graph.constant(math.inf))
-            shape = (len(margins), count, 2, formula.tree.horizon + 1)
-            affordable(max(len(margins), 1) * math.prod(shape[1:]))
-            self._history = np.empty(shape)
-        self._blamed: dict[int, Atom | str] = {}
+        builder = TrackerBuilder(graph, formula.semantics, self._unseen)
+        root = BoundSteps(graph.constant(math.inf), graph.constant(math.inf))
+        once, rules = formula.conjuncts if formula.tree.is_endless else (formula, [])
+        self._replays: list[Replay] = []
+        for part in filter(None, [once, *rules]):
+            try:
+                bounds = builder.bounds(part.tree) if part is once else builder.endless(part.tree)
+                root = builder.both(root, bounds)
+            except UnsuitedError:
+                self._replays.append(Replay(part, count, self._unseen, endless=part is not once))
+        self.recent = Recent(formula.inputs)
+        self._blamed: dict[int, Atom | Input] = {}
         self._single = False
         self._lay_out(graph, root, margins)
         self._view()
@@ -71,7 +79,7 @@ class Streams:
 
     @property
     def tracked(self) -> bool:
-        return self._history is None
+        return not self._replays
 
     def margins(self) -> Array:
         """The margins of the last sample, (atoms, streams)."""
@@ -82,42 +90,57 @@ class Streams:
         return self._registers.take(self._margin_rows, axis=0) > 0
 
     def _lay_out(self, graph: Graph, root: BoundSteps, kept: Sequence[Ref]) -> None:
-        signals = map(Ref, range(len(self.formula.signals)))
+        keys = self.formula.inputs.keys
+        signals = map(Ref, range(len(keys)))
         registers = _registers(graph, [*signals, *map(Ref, graph.checked), *root, *kept])
         self._margin_rows = np.array([registers[ref.step] for ref in kept], np.intp)
         untied = [graph.steps[ref.step].operands[0] for ref in kept]
         self._plain_rows = np.array([registers[ref.step] for ref in untied], np.intp)
 
         place = online.HEADER + online.STREAM_ROWS * self.count
-        header = {online.STREAMS: self.count, online.HORIZON: self.formula.tree.horizon}
+        last = NEVER if self.formula.tree.is_endless else self.formula.tree.horizon
+        flags = sum(
+            (key not in self.formula.inputs.numeric) << i for i, key in enumerate(keys[:63])
+        )
+        header = {online.STREAMS: self.count, online.HORIZON: last, online.FLAGS: flags}
         header[online.ROOT_LOWER], header[online.ROOT_UPPER] = (registers[r.step] for r in root)
-        header[online.REGISTERS], header[online.SIGNALS] = place, len(self.formula.signals)
+        header[online.REGISTERS], header[online.SIGNALS] = place, len(keys)
         place += len(registers) * self.count
         trackers: dict[int, tuple[list[int], Interval]] = {}
         code: list[tuple[float, ...]] = []
+        # An odd number of cache lines, so that the rows of a state do not evict each other.
+        pitch = self.count if self.count < 64 else ((self.count + 7) // 8 | 1) * 8
         logical: set[int] = set()  # the steps past the arithmetic, which float32 does not round
         for number, register in registers.items():
             step = graph.steps[number]
             a, b, c = ([registers[ref.step] for ref in step.operands] + [register] * 3)[:3]
-            if step.op == op.TIE or any(ref.step in logical for ref in step.operands):
+            if (
+                step.op == op.TIE
+                or step.op >= op.TRACK
+                or any(ref.step in logical for ref in step.operands)
+            ):
                 logical.add(number)
             rounds = number not in logical
-            if step.op == op.TRACK:
+            if step.op >= op.TRACK:
+                header.setdefault(online.FIRST_MEMORY, len(code))
+            if step.op > op.TRACK:
+                code.append(_instruction(step.op, register, a, b, place, step.width, pitch))
+                place += (step.width + 1) * pitch
+            elif step.op == op.TRACK:
                 assert isinstance(step.key, Tracker)
-                header.setdefault(online.FIRST_TRACKER, len(code))
+                guard = registers[step.key.guard.step] if step.key.guard else -1
                 code.append(_instruction(op.TRACK, register, a, b, place))
-                fields = _tracker_fields(step.key, c, place + online.TRACKER_FIELDS, self.count)
+                fields = _tracker_fields(step.key, c, place + online.TRACKER_FIELDS, pitch, guard)
                 trackers[place] = fields, step.key.unseen
                 rows = online.STATE_ROWS + 2 * fields[online.BLOCK] + fields[online.RING]
                 place += online.TRACKER_FIELDS + rows * fields[online.PITCH]
-                logical.add(number)
             elif step.op != op.INPUT:
                 code.append(_instruction(step.op, register, a, b, rounds, step.k, step.offset))
-            if number in graph.checked or step.key in self._ranges:
-                ranged = isinstance(step.key, str) and step.key in self._ranges
-                self._blamed[len(code)] = str(step.key) if ranged else graph.checked[number]
-                ends = self._ranges[str(step.key)] if ranged else UNBOUNDED
-                code.append(_instruction(op.CHECK, register, register, register, rounds, *ends))
+            ends = range_of(step.key, self._ranges) if step.op == op.INPUT else None
+            if ends or number in graph.checked:
+                self._blamed[len(code)] = cast(Input, step.key) if ends else graph.checked[number]
+                check = register, register, register, rounds, *(ends or UNBOUNDED)
+                code.append(_instruction(op.CHECK, *check))
         header[online.CODE], header[online.LENGTH] = place, len(code)
 
         self.memory = np.zeros(affordable(place + len(code) * op.COLUMNS))
@@ -135,9 +158,10 @@ class Streams:
         rows = self.memory[online.HEADER : first].reshape(online.STREAM_ROWS, count)
         self.clock, self.wanted = rows[: online.LOWER].view(np.int64)
         self.results = rows[online.LOWER :]
-        size = max([len(self.formula.signals), *(row + 1 for row in self._margin_rows)])
+        keys = self.formula.inputs.keys
+        size = max([len(keys), *(row + 1 for row in self._margin_rows)])
         self._registers: Array = self.memory[first : first + size * count].reshape(size, count)
-        self.inputs = self._registers[: len(self.formula.signals)]
+        self.inputs = self._registers[: len(keys)]
         self.advance: Callable[[Array], int] = self._evaluate_again
         if self.tracked:
             self.advance = online.direct_advance()
@@ -146,6 +170,44 @@ class Streams:
         """Start the streams of `mask` again, or all."""
         self.clock[... if mask is None else mask] = -1
         self.step(mask, single=self._single)  # which leaves the last sample's margins as they are
+
+    def take(self, sample: Trace, shape: tuple[int, ...], mask: Array | None, repeat: bool) -> None:
+        """Advance the streams of `mask`, or all, by a sample whose signals have `shape`.
+
+        With `repeat`, a stream takes it until its verdict is settled or can no longer change.
+        """
+        tree, inputs = self.formula.tree, self.formula.inputs
+        if not repeat or (self.tracked and not tree.is_endless and not inputs.lag):
+            self._take(sample, shape, mask, repeat)
+            return
+        for _ in range(tree.horizon + inputs.lag + 1):
+            self._take(sample, shape, mask, False)
+            if not (mask := (self.wanted != 0) & (self.results[2] == 0)).any():
+                break
+
+    def _take(
+        self, sample: Trace, shape: tuple[int, ...], mask: Array | None, repeat: bool
+    ) -> None:
+        inputs = self.formula.inputs
+        if inputs.direct:
+            columns = [read_signal(sample, name) for name in inputs.signals]
+        else:
+            given, found = inputs.read(sample)
+            _check_shape(inputs.signals[0], found, shape)
+            fresh = (self.clock == 0).reshape(shape)
+            columns = self.recent.derive(given, fresh)
+        for index, values in enumerate(columns):
+            if values.shape != shape:
+                _check_shape(inputs.signals[index], values.shape, shape)
+            if values.dtype.kind == "b":
+                if inputs.keys[index] in inputs.numeric:
+                    raise boolean_in_arithmetic(input_name(inputs.keys[index]))
+                values = as_numbers(values, _DOUBLE)
+            self.inputs[index] = values
+        if self.step(mask, single=precision(columns) == _SINGLE, repeat=repeat) >= online.FAILED:
+            raise self.failure(batched=bool(shape))
+        if inputs.lag:
+            self.recent.keep(given, fresh, (self.wanted != 0).reshape(shape))
 
     def step(self, mask: Array | None, *, single: bool = False, repeat: bool = False) -> int:
         """Advance the streams of `mask`, or all, by the sample in `inputs`."""
@@ -163,59 +225,36 @@ class Streams:
         """Why the last sample was refused."""
         counter, stream = divmod(self.header[online.CULPRIT], self.count)
         place = f"index {self.clock[stream]}" + (f" of stream {stream}" if batched else "")
-        sample = dict(zip(self.formula.signals, self.inputs[:, stream].tolist(), strict=True))
+        names = map(input_name, self.formula.inputs.keys)
+        sample = dict(zip(names, self.inputs[:, stream].tolist(), strict=True))
         missing = next((name for name, value in sample.items() if math.isnan(value)), None)
         blamed = self._blamed[counter]
-        if missing is not None or not isinstance(blamed, str):
-            return undefined(blamed if missing is None else missing, place)
+        if missing is not None:
+            return undefined(missing, place)
+        if isinstance(blamed, Proposition | Comparison):
+            return undefined(blamed, place)
         return TwtlError(
-            f"signal {blamed!r} is {sample[blamed]} at {place}, "
-            f"outside its stated range {self._ranges[blamed]}"
+            f"signal {input_name(blamed)!r} is {sample[input_name(blamed)]} at {place}, "
+            f"outside its stated range {range_of(blamed, self._ranges)}"
         )
 
     def _evaluate_again(self, memory: Array) -> int:
-        assert self._history is not None
-        repeat, self.header[online.REPEAT] = self.header[online.REPEAT], 0
-        unseen = np.array(list(self._unseen.values())).reshape(-1, 1, 2, 1)
-        while online.advance(memory) < online.FAILED:
-            moved = np.flatnonzero(self.wanted)
-            times = self.clock[moved] - 1
-            self._history[:, moved[times < 0]] = unseen
-            streams, times = moved[times >= 0], times[times >= 0]
-            margins = self._registers[self._margin_rows][:, streams]
-            self._history[:, streams, 0, times] = self._history[:, streams, 1, times] = margins
-            if len(moved):
-                everyone = len(moved) == self.count
-                history = self._history if everyone else self._history[:, moved]
-                self.results[:, moved] = interval_results(self.formula, history)
-            self.wanted[self.results[2] != 0] = 0
-            if not (repeat and self.wanted.any()):
-                return online.CHANGED
-            self.header[online.MASKED] = 1
-        return online.FAILED
+        if online.advance(memory) >= online.FAILED:
+            return online.FAILED
+        moved, margins = np.flatnonzero(self.wanted), self._registers[self._margin_rows]
+        for replay in self._replays:
+            results = replay.advance(moved, self.clock[moved] - 1, margins)
+            self.results[:, moved] = np.minimum(self.results[:, moved], results)
+        return online.CHANGED
 
 
-def interval_results(formula: Evaluator, margins: Array) -> Array:
-    """Lower bounds, upper bounds and verdicts, (3, rows), from bounds on margins without zeros.
-
-    `margins` is (atoms, rows, 2, horizon + 1): the lower bounds, then the upper bounds.
-    """
-    atoms, rows, _, samples = margins.shape
-    pairs = margins.reshape(atoms, 2 * rows, samples)
-    profiles = ManyLengths(pairs, formula.atoms, formula.semantics, paired=True)
-    bounds = profiles.signal(formula.tree, samples - 1, 0, 1).reshape(rows, 2).T
-    verdicts = (bounds[0] > 0).astype(float) - (bounds[1] < 0)
-    return np.vstack([np.where(abs(bounds) == online.TIE, 0.0, bounds), verdicts])
-
-
-def affordable(values: int) -> int:
-    """`values`, if a monitor may keep so many."""
-    if 8 * values > MAX_WORKSPACE:
+def _check_shape(name: str, found: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    if found != shape:
+        wanted = f"an array of shape {shape}" if shape else "one value"
         raise TwtlError(
-            f"monitoring this formula would take {8 * values / 2**30:,.1f} GiB, and the limit is "
-            f"{MAX_WORKSPACE / 2**30:g} GiB. Use fewer streams, or shorter holds and windows"
+            f"signal {name!r} has shape {found}, but this monitor takes {wanted}. "
+            "For n streams at once, use monitor(streams=n)"
         )
-    return values
 
 
 def _registers(graph: Graph, roots: Sequence[Ref]) -> dict[int, int]:
@@ -235,11 +274,11 @@ def _instruction(
     return kind, out, 0, 0, a, 0, 0, b, 0, 0, width, k, offset
 
 
-def _tracker_fields(tracker: Tracker, prefix_upper: int, state: int, streams: int) -> list[int]:
+def _tracker_fields(
+    tracker: Tracker, prefix_upper: int, state: int, pitch: int, guard: int
+) -> list[int]:
     starts = tracker.latest - tracker.earliest + 1
     block = min(tracker.duration + 1, starts + tracker.slack)
     ring = min(tracker.wait + tracker.slack + 2, starts) if tracker.prefix else 0
-    # An odd number of cache lines, so that the rows do not evict each other.
-    pitch = streams if streams < 64 else ((streams + 7) // 8 | 1) * 8
     times = [tracker.duration, tracker.earliest, tracker.latest, tracker.wait, tracker.slack]
-    return [*times, prefix_upper, state, pitch, block, ring]
+    return [*times, prefix_upper, state, pitch, block, ring, guard]

@@ -8,18 +8,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from twtl._kernels import pointwise as op
 from twtl._kernels.online import TIE
+from twtl._monitor.violations import UnsuitedError, Violations, best_so_far
 from twtl._robustness.graph import Graph, Operation, Ref
+from twtl._robustness.intervals import UNBOUNDED, Interval
 from twtl._robustness.unroll import Deferred, Unroller
 from twtl._syntax.lengths import NEVER, shortest, splits
-from twtl._syntax.tree import And, Atom, Concat, Hold, Node, Or, Semantics, Within
+from twtl._syntax.tree import And, Atom, Concat, Hold, Node, Or, Semantics, While, Within, atoms
 
-Interval: TypeAlias = tuple[float, float]
-
-UNBOUNDED = (-math.inf, math.inf)
 _MAX_TRACKERS = 20_000
 
 
@@ -46,10 +45,7 @@ class Tracker:
     slack: int
     unseen: Interval
     prefix: BoundSteps | None = None
-
-
-class UnsuitedError(Exception):
-    """The formula has a part that is not made of trackers."""
+    guard: Ref | None = None
 
 
 class TrackerBuilder:
@@ -86,6 +82,18 @@ class TrackerBuilder:
                     done[Ref(number, start)] = self._leaf(Ref(number, start))
         return done[root]
 
+    def endless(self, body: Node) -> BoundSteps:
+        """The bounds of `always body`. Raises `UnsuitedError`."""
+        self._check_unbounded(*(self._margins[atom] for atom in atoms(body)))
+        root = self._unroller.value(body, body.horizon)
+        self._classify()
+        worst = Violations(self._graph, self._states.keys()).worst(root)
+        return BoundSteps(self._graph.constant(-math.inf), self._graph.negate(worst))
+
+    def both(self, a: BoundSteps, b: BoundSteps) -> BoundSteps:
+        """The bounds of a conjunction."""
+        return self._combine(op.LESSER, a, b)
+
     def _classify(self) -> None:
         """Find the new steps that read one sample, and bound them for a sample not yet seen."""
         steps, states = self._graph.steps, self._states
@@ -93,7 +101,11 @@ class TrackerBuilder:
             step = steps[number]
             if step.op == op.FILL and math.isinf(step.k):
                 states[number] = step.k, step.k
-            elif step.operands and all(r.step in states and not r.shift for r in step.operands):
+            elif (
+                step.op < op.CHECK
+                and step.operands
+                and all(r.step in states and not r.shift for r in step.operands)
+            ):
                 lows, highs = zip(*(states[ref.step] for ref in step.operands), strict=True)
                 if step.op == op.NEGATE:
                     states[number] = -highs[0], -lows[0]
@@ -122,9 +134,12 @@ class TrackerBuilder:
         if step.op == op.SLIDE_MIN and steps[step.operands[0].step].op == op.SLIDE_MAX:
             # "Always eventually" is the negation of a window of a hold.
             return self._combine(op.NEGATE, self._leaf(self._graph.negate(ref)))
-        start, slack, duration = ref.shift, 0, 0
-        if step.op == op.SLIDE_MAX:
-            ref, slack = step.operands[0], step.width - 1
+        start, slack, duration, guard = ref.shift, 0, 0, None
+        if step.op in (op.SLIDE_MAX, op.UNTIL):
+            if any(operand.shift for operand in step.operands):
+                raise UnsuitedError
+            guard = step.operands[0] if step.op == op.UNTIL else None
+            ref, slack = step.operands[-1], step.width - 1
             step = steps[ref.step]
         if step.op == op.SLIDE_MIN:
             ref, duration = step.operands[0], step.width - 1
@@ -132,7 +147,9 @@ class TrackerBuilder:
         if ref.step not in self._states:
             raise UnsuitedError
         unseen = self._states[ref.step]
-        return self._tracker(Tracker(Ref(ref.step), duration, start, start, 0, slack, unseen))
+        return self._tracker(
+            Tracker(Ref(ref.step), duration, start, start, 0, slack, unseen, None, guard)
+        )
 
     def _eager(self, node: Node, starts: range, prefix: BoundSteps | None) -> BoundSteps:
         """The bounds of `node` when it starts as `prefix` is first met, or else at a fixed time.
@@ -146,11 +163,14 @@ class TrackerBuilder:
         if isinstance(node, Within) and (node.body.is_state or isinstance(node.body, Hold)):
             body = node.body
             margin = self._unroller.value(body.body if isinstance(body, Hold) else body, 0)
-            self._classify()
-            if self._states[margin.step] != UNBOUNDED:
+            guard = self._unroller.value(node.guard, 0) if node.guard else None
+            self._check_unbounded(margin)
+            if node.guard and prefix and node.start:
                 raise UnsuitedError
             times = (starts[0], starts[-1], node.start, node.end - node.start - body.horizon)
-            return self._tracker(Tracker(margin, body.horizon, *times, UNBOUNDED, prefix))
+            return self._tracker(Tracker(margin, body.horizon, *times, UNBOUNDED, prefix, guard))
+        if isinstance(node, While) and starts == range(1):
+            return self._while(self._eager(node.body, starts, None), node.guard)
         if isinstance(node, Within) and isinstance(node.body, Or):
             node = Or(tuple(replace(node, body=part) for part in node.body.parts))
         if isinstance(node, Or) or (isinstance(node, And) and prefix is None):
@@ -168,8 +188,23 @@ class TrackerBuilder:
             return prefix
         raise UnsuitedError
 
+    def _while(self, body: BoundSteps, guard: Node) -> BoundSteps:
+        """The best so far of what was complete, each cut to the guard until then."""
+        graph, margin = self._graph, self._unroller.value(guard, 0)
+        self._check_unbounded(margin)
+        kept = graph.negate(best_so_far(graph, graph.negate(margin)))
+        lower = best_so_far(graph, graph.extreme(body.lower, kept, largest=False))
+        hope = graph.extreme(body.upper, kept, largest=False)
+        return BoundSteps(lower, graph.extreme(lower, hope, largest=True))
+
+    def _check_unbounded(self, *margins: Ref) -> None:
+        self._classify()
+        if any(self._states[margin.step] != UNBOUNDED for margin in margins):
+            raise UnsuitedError
+
     def _tracker(self, tracker: Tracker) -> BoundSteps:
-        lower = self._graph.add(
-            Operation(op.TRACK, (tracker.margin, *(tracker.prefix or ())), key=tracker)
-        )
+        if tracker.guard:
+            self._check_unbounded(tracker.margin, tracker.guard)
+        operands = tracker.margin, *(tracker.prefix or ()), *filter(None, [tracker.guard])
+        lower = self._graph.add(Operation(op.TRACK, operands, key=tracker))
         return BoundSteps(lower, self._graph.add(Operation(op.INPUT, (lower,), key=tracker)))

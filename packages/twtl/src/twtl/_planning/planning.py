@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from twtl._automata.construction import loosest_machine, machine_of, shifted_machine, shifts_machine
+from twtl._automata.construction import loosest_machine, machine_of, shifted_machine
+from twtl._automata.machines import Parallel
 from twtl._completion.windows import alternatives, is_monotone, windows
 from twtl._deadlines.relaxation import relaxation
 from twtl._errors import TwtlError
@@ -16,7 +17,9 @@ from twtl._formula import Formula
 from twtl._planning.grid import plot_run
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System
-from twtl._syntax.tree import Node
+from twtl._robustness.specification import Specification
+from twtl._syntax.terms import walk
+from twtl._syntax.tree import Concat, Node, While, Within
 
 if TYPE_CHECKING:
     import networkx
@@ -69,6 +72,7 @@ def plan(
     `goal="slack"` the plan has the least relaxation, even where that is below zero.
 
     Raises `NoPlanError` if no path satisfies any relaxation (up to `max_relaxation`, if given).
+    Relaxation reads a formula as "eager", and is refused where that would change its meaning.
     """
     if goal not in ("soonest", "slack"):
         raise TwtlError(f"goal is 'soonest' or 'slack', not {goal!r}")
@@ -79,15 +83,48 @@ def plan(
     places = None
     if goal == "soonest":
         places = product.shortest_success(machine_of(formula.plain, formula.semantics))
-    if places is None:
-        tried = goal == "soonest" and formula.semantics == "eager"
-        places = None if tried else _with_most_slack(formula, product)
-        places = places or _least_late(formula, product, max_relaxation)
+        if places is None and _reading_matters(formula):
+            raise NoPlanError(
+                f"no path satisfies {formula}. {_only_eager(formula, 'The least late path')}"
+            )
+    else:
+        check_relaxable(formula, "plan(goal='slack')")
+        places = _with_most_slack(formula, product)
+    places = places or _least_late(formula, product, max_relaxation)
     run = system.run(places)
     satisfied = bool(formula.satisfied(run.trace))
     shift = relaxation(formula, run.trace)
     return Plan(
         run.nodes, run.times, run.trace, satisfied, shift, len(places) - 1, formula, graph, labels
+    )
+
+
+def check_relaxable(formula: Specification, call: str) -> None:
+    """Refuse to move the deadlines of a formula whose answers would change under "eager"."""
+    if _reading_matters(formula):
+        raise TwtlError(_only_eager(formula, call))
+
+
+def _reading_matters(formula: Specification) -> bool:
+    """Whether "eager" would accept other runs, among those that last long enough."""
+    if formula.semantics == "eager":
+        return False
+    for node in walk(formula.plain):
+        if isinstance(node, Concat) and formula.semantics == "gapped":
+            return True
+        # These depend on when a window inside them ends.
+        inside = node.parts[:-1] if isinstance(node, Concat) else ()
+        timed = (node.body,) if isinstance(node, Within | While) else inside
+        if any(map(windows, timed)):
+            return True
+    return False
+
+
+def _only_eager(formula: Specification, what: str) -> str:
+    return (
+        f"{what} needs relaxation, which reads a formula as 'eager': each stage starts as soon as "
+        f"the one before is met. This one means something else under {formula.semantics!r}. "
+        "Join its stages with `then`, or parse it with semantics='eager'"
     )
 
 
@@ -97,9 +134,12 @@ def _with_most_slack(formula: Formula, product: Product) -> list[int] | None:
 
     @cache
     def with_slack(slack: int) -> list[int] | None:
-        if is_monotone(tree):
-            return product.shortest_success(shifted_machine(tree, -slack))
-        return product.shortest_success(shifts_machine(tree, range(-slack, 1), need_all=True))
+        shifts = [-slack] if is_monotone(tree) else range(-slack, 1)
+        machines = [shifted_machine(tree, shift) for shift in shifts]
+        if formula.semantics != "eager":  # the path has to last until its windows close
+            machines.append(machine_of(tree, formula.semantics))
+        both = Parallel(machines, need_all=True) if machines[1:] else machines[0]
+        return product.shortest_success(both)
 
     if with_slack(0) is None:
         return None
@@ -108,13 +148,18 @@ def _with_most_slack(formula: Formula, product: Product) -> list[int] | None:
 
 
 def _least_late(formula: Formula, product: Product, limit: int | None) -> list[int]:
-    """The path of least relaxation, given that none satisfies the formula under "eager"."""
+    """The path of least relaxation, given that none satisfies the formula."""
     tree = formula.plain
 
     @cache
     def late_by(shift: int | None) -> list[int] | None:
         return product.shortest_success(shifted_machine(tree, shift))
 
+    if formula.semantics != "eager" and late_by(0):
+        raise NoPlanError(
+            f"no path lasts until the windows of {formula} close, as {formula.semantics!r} needs. "
+            "Under semantics='eager' some path satisfies it"
+        )
     if unhurried := late_by(None):
         enough = int(relaxation(formula, product.system.trace(unhurried)))
         limit = enough if limit is None else min(limit, enough)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from twtl._completion.truths import Truths
 from twtl._errors import TwtlError, near_miss
 from twtl._formula import Formula
 from twtl._robustness.specification import check_formula
-from twtl._syntax.tree import Comparison, signals
+from twtl._syntax.tree import Comparison, endless, signals
 
 if TYPE_CHECKING:
     import networkx
@@ -47,6 +48,8 @@ class System:
         self, formula: Formula, graph: networkx.Graph, start: Any, labels: str, duration: str
     ) -> None:
         check_formula(formula)
+        if formula.endless:
+            raise endless("automaton, plan or verification")
         if not hasattr(graph, "adjacency"):
             raise TwtlError(f"a transition system is a networkx graph, not {type(graph).__name__}")
         self.nodes: list[Hashable] = list(graph)
@@ -56,15 +59,23 @@ class System:
         self._following: list[list[int]] = [[] for _ in self.nodes]
         self._add_edges(graph, labels, duration)
         self._following.append(self._starts(start))
+        self._columns = self._labels.columns(graph.graph.get(labels, ()))
+        self._site: Sequence[int] = range(len(self._following))
+        # A place's history is its label, after those that `prev` reads.
+        history = np.array(self._label)
+        distinct = np.arange(history.max() + 1)[:, None]
+        if formula.lookback:
+            distinct, history = np.unique(
+                self._unfold(formula.lookback), axis=0, return_inverse=True
+            )
         self.origin = len(self._following) - 1
         self.offsets = np.cumsum([0, *map(len, self._following)])
         self.targets = np.array([t for row in self._following for t in row], dtype=np.int32)
-
-        self._columns = self._labels.columns(graph.graph.get(labels, ()))
-        truths = Truths.of(formula, self._columns or {"": np.zeros(1)}).values[:, 0]
-        letters, letter_of_label = np.unique(truths, axis=1, return_inverse=True)
+        table = formula.evaluator.inputs.table(self._signals(distinct))
+        truths = Truths.of(formula.evaluator, table.cut(formula.lookback)).values[..., 0]
+        letters, letter_of_history = np.unique(truths, axis=1, return_inverse=True)
         self.alphabet = SomeLetters(formula.atoms, letters)
-        self.letter = letter_of_label.ravel()[self._label].astype(np.int32)
+        self.letter = letter_of_history.ravel()[history.ravel()].astype(np.int32)
 
     def following(self, place: int) -> list[int]:
         """The places one step on from `place`."""
@@ -72,17 +83,48 @@ class System:
 
     def trace(self, places: Sequence[int]) -> dict[str, NDArray[Any]]:
         """The formula's signals at each of `places`."""
-        labels = [self._label[place] for place in places]
+        return self._signals([self._label[place] for place in places])
+
+    def at_node(self, place: int) -> bool:
+        """Whether `place` is at a node, and not along an edge."""
+        return self._site[place] < len(self.nodes)
+
+    def _signals(self, labels: Any) -> dict[str, NDArray[Any]]:
         columns = self._columns or {"": np.zeros(1)}
         return {name: column[labels] for name, column in columns.items()}
 
     def run(self, places: Sequence[int]) -> Run:
         """`places` in the graph's own terms. If they end along an edge, the run finishes it."""
         whole = list(places)
-        while whole[-1] >= len(self.nodes):
+        while not self.at_node(whole[-1]):
             whole += self._following[whole[-1]]
-        times = [time for time, place in enumerate(whole) if place < len(self.nodes)]
-        return Run([self.nodes[whole[time]] for time in times], times, self.trace(whole))
+        times = [time for time, place in enumerate(whole) if self.at_node(place)]
+        return Run(
+            [self.nodes[self._site[whole[time]]] for time in times], times, self.trace(whole)
+        )
+
+    def _unfold(self, lookback: int) -> NDArray[np.intp]:
+        """Make a place of each site and labels that can come before it. Returns those labels."""
+        following, label = self._following, self._label
+        numbers: dict[tuple[int, tuple[int, ...]], int] = {}
+
+        def place(site: int, before: tuple[int, ...]) -> int:
+            if len(numbers) > MAX_PLACES:
+                raise TwtlError(f"with prev, the graph unfolds to over {MAX_PLACES:,} places")
+            key = site, (*before, label[site])[-lookback - 1 :]
+            if numbers.setdefault(key, len(found)) == len(found):
+                found.append(key)
+            return numbers[key]
+
+        found: list[tuple[int, tuple[int, ...]]] = []
+        starts = [place(site, (label[site],) * lookback) for site in following[-1]]
+        # `found` grows while it is read.
+        self._following = [
+            [place(target, seen) for target in following[site]] for site, seen in found
+        ]
+        self._following.append(starts)
+        self._site, self._label = [site for site, _ in found], [seen[-1] for _, seen in found]
+        return np.array([seen for _, seen in found])
 
     def _add_edges(self, graph: networkx.Graph, labels: str, duration: str) -> None:
         # Edges into one node with one label share their last steps.
@@ -150,9 +192,9 @@ class _Labels:
     def __init__(self, formula: Formula, key: str) -> None:
         self._key = key
         self._names = signals(formula.plain)
-        self._numeric = {
-            name for atom in formula.atoms if isinstance(atom, Comparison) for name in signals(atom)
-        }
+        self._vectors, self._words = formula.vector_signals, formula.word_signals
+        compared = [atom for atom in formula.atoms if isinstance(atom, Comparison)]
+        self._numeric = {*self._vectors, *chain(*map(signals, compared))}
         self._numbers: dict[tuple[Any, ...], int] = {}
         self._seen: set[Any] = set()
 
@@ -179,8 +221,13 @@ class _Labels:
                 f"the formula compares the signal {min(missing)!r}, and {where} gives it no value. "
                 f"Set its {self._key!r} to a dict, such as {{{min(missing)!r}: 0.5}}"
             )
-        row = tuple(values.get(name, False) for name in self._names)
-        if not all(isinstance(value, Real | np.bool_) and value == value for value in row):
+        given = {name: values.get(name, False) for name in self._names}
+        given |= {name: tuple(np.ravel(given[name]).tolist()) for name in self._vectors}
+        row = tuple(given.values())
+        plain = [
+            x for name, x in given.items() if name not in self._words and name not in self._vectors
+        ]
+        if not all(isinstance(value, Real | np.bool_) and value == value for value in plain):
             raise TwtlError(f"{where} has the label {label!r}, whose values are not all numbers")
         self._seen.update(values)
         return self._numbers.setdefault(row, len(self._numbers))

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from twtl._automata.construction import machine_of, shifted_machine, shifts_machine
+from twtl._automata.machines import Holding
 from twtl._completion.windows import is_monotone, windows
 from twtl._deadlines.relaxation import relaxation
+from twtl._errors import TwtlError
 from twtl._formula import Formula
-from twtl._planning.planning import first_true
+from twtl._planning.planning import check_relaxable, first_true
 from twtl._planning.product import MAX_PAIRS, Product
 from twtl._planning.system import Run, System
+from twtl._syntax.lengths import extent
+from twtl._syntax.tree import Constant
 
 if TYPE_CHECKING:
     import networkx
@@ -53,6 +57,7 @@ def verify(
     """
     product = Product(System(formula, graph, start, labels, duration), max_pairs)
     if relaxed:
+        check_relaxable(formula, "verify(relaxed=True)")
         return _verify_relaxed(formula, product)
     places = product.shortest_failure(machine_of(formula.plain, formula.semantics))
     return Verification(True) if places is None else Verification(False, product.system.run(places))
@@ -84,7 +89,15 @@ def _verify_relaxed(formula: Formula, product: Product) -> Verification:
     low = high = 0
     while not enough(high):
         low, high = high + 1, 2 * high + 1
-    return Verification(True, relaxation=first_true(enough, low, high - 1))
+    late = first_true(enough, low, high - 1)
+    if formula.semantics != "eager":
+        horizon = extent(tree, "window", lambda window: window.end + late, longest=True)
+        if product.shortest_failure(Holding(Constant(True), int(horizon) + 1)):
+            raise TwtlError(
+                f"some run ends before the windows of {formula} close, which {formula.semantics!r} "
+                "counts as failure. To ask only whether they are met, use semantics='eager'"
+            )
+    return Verification(True, relaxation=late)
 
 
 def _failed(system: System, places: list[int], loop: int | None) -> Verification:
@@ -92,7 +105,7 @@ def _failed(system: System, places: list[int], loop: int | None) -> Verification
         return Verification(False, system.run(places), relaxation=math.inf)
     # The loop may have closed along an edge. Turn it until it closes at a node.
     places = [*places, places[loop]]
-    while places[loop] >= len(system.nodes):
+    while not system.at_node(places[loop]):
         loop += 1
         places.append(places[loop])
     run = system.run(places)

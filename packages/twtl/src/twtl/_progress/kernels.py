@@ -1,6 +1,6 @@
 """One step of a task's progress, for many streams."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from twtl._syntax.lengths import NEVER
 ATOM, CONSTANT, ALL, ANY = range(4)
 """A condition is (kind, left, right): two earlier conditions, or an atom's row and wanted truth."""
 
-HOLD, WINDOW, NOT, AND, OR, THEN = range(6)
+HOLD, WINDOW, NOT, WHILE, ALWAYS, AND, OR, THEN = range(8)
 NODE = np.dtype(
     [
         ("kind", np.int64),
@@ -21,7 +21,7 @@ NODE = np.dtype(
         ("length", np.int64),  # a hold's duration, a window's deadline, a negation's horizon
         ("least", np.int64),  # the least length of a window's body
         ("early", np.int64),  # whether a window closes as soon as it is met
-        ("condition", np.int64),
+        ("condition", np.int64),  # what a hold holds, or a guard; -1 for a window without one
         ("leader", np.int64),  # the hold with which it begins, or -1
         ("weight", np.int64),  # how many holds it takes
     ]
@@ -34,6 +34,7 @@ STATE = np.dtype(
         ("start", np.int64),  # NEVER until the stage before it has been met
         ("end", np.int64),  # once it is met, the sample at which it is complete
         ("run", np.int64),  # for how many samples a hold's condition has been true
+        ("broken", np.int64),  # the first sample since its start at which its guard was false
         ("near", np.float64),  # 1 where that condition is true, and towards 0 far from it
         ("nearest", np.float64),  # the most that `near` has been since the hold's turn came
     ]
@@ -43,11 +44,11 @@ NEAR, NEAREST, HELD = 0.15, 0.25, 0.6
 """The shares of a hold's level. `NEAREST` never falls, so a detour costs little."""
 _DECAY = 2.0
 
-Table = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 
 @kernel
-def restart(nodes: Table, states: Table, mask: Table, outputs: tuple[Table, Table, Table]) -> None:
+def restart(nodes: Array, states: Array, mask: Array, outputs: tuple[Array, Array, Array]) -> None:
     """Put the streams in `mask` before their first sample."""
     counters, levels, features = outputs
     for stream in range(len(mask)):
@@ -61,11 +62,11 @@ def restart(nodes: Table, states: Table, mask: Table, outputs: tuple[Table, Tabl
 
 @kernel
 def advance(
-    tables: tuple[Table, Table, Table],
+    tables: tuple[Array, Array, Array],
     horizon: int,
-    sample: tuple[Table, Table, Table],
-    states: Table,
-    outputs: tuple[Table, Table, Table],
+    sample: tuple[Array, Array, Array],
+    states: Array,
+    outputs: tuple[Array, Array, Array],
 ) -> None:
     """Read margins and truths (atoms, streams), with the margins' scales, and fill `outputs`.
 
@@ -101,14 +102,14 @@ def advance(
                 own["near"] = _nearness(gap[condition])
                 if own["start"] < NEVER:
                     own["nearest"] = max(own["nearest"], own["near"])
-        _follow(nodes, state, now)
+        _follow(nodes, state, true, now)
         met = 0
         while met < len(stages) and state[stages[met]]["status"] == MET:
             met += 1
         counters[0, stream], counters[1, stream] = now + 1, met
         levels[0, stream] = _level(nodes, state, now, 1.0, scratch)
         levels[1, stream] = min(_level(nodes, state, now, 0.0, scratch), levels[0, stream])
-        _describe(nodes, state, now, horizon, features[stream])
+        _describe(nodes, state, true, now, horizon, features[stream])
 
 
 @kernel
@@ -118,20 +119,22 @@ def _nearness(gap: float) -> float:
 
 
 @kernel
-def _begin(nodes: Table, state: Table, top: int, start: int) -> None:
+def _begin(nodes: Array, state: Array, top: int, start: int) -> None:
     """Start a node afresh, and with it each part whose start follows from that."""
-    state[top]["start"], state[top]["status"] = start, OPEN
+    state[top]["start"], state[top]["status"], state[top]["broken"] = start, OPEN, NEVER
     for i in range(top - 1, nodes[top]["first"] - 1, -1):
         start = min(state[nodes[i]["parent"]]["start"] + nodes[i]["delay"], NEVER)
-        state[i]["start"], state[i]["status"] = start, OPEN
+        state[i]["start"], state[i]["status"], state[i]["broken"] = start, OPEN, NEVER
 
 
 @kernel
-def _follow(nodes: Table, state: Table, now: int) -> None:
+def _follow(nodes: Array, state: Array, true: Array, now: int) -> None:
     """Bring every node's status up to the sample `now`, parts first."""
     i = 0
     while i < len(nodes):
         node, own = nodes[i], state[i]
+        if node["kind"] != HOLD and node["condition"] >= 0 and own["start"] <= now:
+            own["broken"] = min(own["broken"], NEVER if true[node["condition"]] else now)
         if node["kind"] >= AND:
             _join(nodes, state, i)
         elif own["status"] != OPEN:
@@ -143,6 +146,17 @@ def _follow(nodes: Table, state: Table, now: int) -> None:
                 own["status"], own["end"] = MET, now
         elif node["kind"] == NOT:
             own["status"], own["end"] = -state[i - 1]["status"], own["start"] + node["length"]
+        elif node["kind"] == WHILE:
+            _while(own, state[i - 1], now)
+        elif node["kind"] == ALWAYS:
+            # The oldest open attempt is the one to follow. Once it is met, that is the next.
+            own["status"] = min(state[i - 1]["status"], OPEN)
+            if state[i - 1]["status"] == MET:
+                _begin(nodes, state, i - 1, now + 1)
+                for part in range(node["first"], i):
+                    state[part]["nearest"] = 0
+        elif state[i - 1]["start"] > own["broken"]:
+            own["status"] = FAILED
         elif state[i - 1]["status"] == FAILED:
             # The window tries again, and the new attempt may reach back over its first hold.
             start, leader = now, nodes[i - 1]["leader"]
@@ -166,7 +180,15 @@ def _window(node: Any, own: Any, body: Any, now: int) -> None:
 
 
 @kernel
-def _join(nodes: Table, state: Table, i: int) -> None:
+def _while(own: Any, body: Any, now: int) -> None:
+    if body["status"] == MET and body["end"] <= now and body["end"] < own["broken"]:
+        own["status"], own["end"] = MET, body["end"]
+    elif body["status"] == FAILED or own["broken"] <= now:
+        own["status"] = FAILED
+
+
+@kernel
+def _join(nodes: Array, state: Array, i: int) -> None:
     own, left, right = state[i], state[nodes[i - 1]["first"] - 1], state[i - 1]
     kind = nodes[i]["kind"]
     if kind == OR:
@@ -183,7 +205,7 @@ def _join(nodes: Table, state: Table, i: int) -> None:
 
 
 @kernel
-def _level(nodes: Table, state: Table, now: int, present: float, level: Table) -> float:
+def _level(nodes: Array, state: Array, now: int, present: float, level: Array) -> float:
     """The task's level. With `present` at 0, only what stays whatever happens next."""
     for i in range(len(nodes)):
         node, own, kind = nodes[i], state[i], nodes[i]["kind"]
@@ -193,7 +215,7 @@ def _level(nodes: Table, state: Table, now: int, present: float, level: Table) -
             held = max(now + 1 - own["start"], 0) / (node["length"] + 1)
             level[i] = NEAREST * own["nearest"] + present * (NEAR * own["near"] + HELD * held)
             level[i] *= own["status"] == OPEN
-        elif kind == WINDOW:
+        elif kind in (WINDOW, WHILE, ALWAYS):  # a side condition earns nothing by lasting
             level[i] = level[i - 1]
         elif kind == NOT:
             level[i] = 1 - level[i - 1]
@@ -213,7 +235,9 @@ def _level(nodes: Table, state: Table, now: int, present: float, level: Table) -
 
 
 @kernel
-def _describe(nodes: Table, state: Table, now: int, horizon: int, features: Table) -> None:
+def _describe(
+    nodes: Array, state: Array, true: Array, now: int, horizon: int, features: Array
+) -> None:
     features[0] = min((now + 1) / (horizon + 1), 1)
     column = 1
     for i in range(len(nodes)):
@@ -229,3 +253,6 @@ def _describe(nodes: Table, state: Table, now: int, horizon: int, features: Tabl
             features[column] = elapsed
             features[column + 1] = own["status"] == MET
             column += 2
+        if node["kind"] != HOLD and node["condition"] >= 0:
+            features[column] = true[node["condition"]]
+            column += 1

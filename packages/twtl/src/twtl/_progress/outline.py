@@ -13,6 +13,7 @@ from twtl._syntax.tree import (
     Atom,
     Concat,
     Constant,
+    Forever,
     Hold,
     Leaf,
     Named,
@@ -20,6 +21,8 @@ from twtl._syntax.tree import (
     Not,
     Or,
     Semantics,
+    Shorthand,
+    While,
     Within,
     fold_state,
     subformulas,
@@ -72,15 +75,23 @@ class Outline:
         if node.is_state or isinstance(node, Leaf):
             return self._hold(0, node)
         match node:
-            case Named(_, body):
-                return self._timed(body, stages)
+            case Shorthand():
+                return self._timed(node.meaning, stages)
+            case While(body, guard):
+                return self._add(k.WHILE, [self._timed(body, stages)], condition=self._guard(guard))
+            case Forever(body):
+                # Each conjunct has an oldest open attempt of its own.
+                rules = (self._add(k.ALWAYS, [self._timed(x, [])]) for x in _split(body, And))
+                return reduce(partial(self._pair, k.AND), rules)
             case Hold(duration, body):
                 return self._hold(duration, body)
             case Not(body):
                 return self._add(k.NOT, [self._timed(body, [])], length=node.horizon)
-            case Within(body, start, end):
+            case Within(body, start, end, guard):
                 # One attempt at each alternative loses none of them.
-                windows = (self._window(part, start, end, stages) for part in _choices(body))
+                windows = (
+                    self._window(part, start, end, stages, guard) for part in _split(body, Or)
+                )
                 return reduce(partial(self._pair, k.OR), windows)
             case And(parts) | Or(parts):
                 kind = k.AND if isinstance(node, And) else k.OR
@@ -104,14 +115,24 @@ class Outline:
         self.feature_names += [f"{text}: {what}" for what in ("holds", "run", "held")]
         return index
 
-    def _window(self, body: Node, start: int, end: int, stages: list[Node]) -> int:
+    def _window(
+        self, body: Node, start: int, end: int, stages: list[Node], guard: Node | None = None
+    ) -> int:
         inner = self._timed(body, stages)
         self._nodes[inner]["delay"] = start
-        text = f"[{show(body)}]^[{start},{'...' if end == NEVER else end}]"
+        until = "" if guard is None else f"{show(guard)} until "
+        text = f"[{until}{show(body)}]^[{start},{'...' if end == NEVER else end}]"
         self.feature_names += [f"{text}: {what}" for what in ("elapsed", "met")]
         early = self._semantics == "eager" or end == NEVER
         least = shortest(body, self._semantics)
-        return self._add(k.WINDOW, [inner], length=end, least=least, early=early)
+        condition = -1 if guard is None else self._guard(guard)
+        return self._add(
+            k.WINDOW, [inner], length=end, least=least, early=early, condition=condition
+        )
+
+    def _guard(self, guard: Node) -> int:
+        self.feature_names.append(f"{show(guard)}: holds")
+        return self._condition(guard)
 
     def _pair(self, kind: int, left: int, right: int) -> int:
         index = self._add(kind, [left, right])
@@ -127,20 +148,24 @@ class Outline:
         weights = [part["weight"] for part in below] or [1]
         weight = max(weights) if kind == k.OR else sum(weights)
         first = below[0]["first"] if below else index
-        self._nodes.append({"kind": kind, "first": first, "weight": weight, "leader": -1, **fields})
+        fields = {"leader": -1, "condition": -1, **fields}
+        self._nodes.append({"kind": kind, "first": first, "weight": weight, **fields})
         return index
 
 
-def _choices(node: Node) -> list[Node]:
-    if isinstance(node, Named | Or) and not node.is_state:
-        found = [choice for part in subformulas(node) for choice in _choices(part)]
-        return found if len(found) > 1 else [node]
-    return [node]
+def _split(node: Node, kind: type[And | Or]) -> list[Node]:
+    """The timed alternatives of `node`, or its conjuncts."""
+    inside = node.meaning if isinstance(node, Shorthand) else node
+    if node.is_state or not (isinstance(inside, kind) or inside is not node):
+        return [node]
+    parts = inside.parts if isinstance(inside, kind) else (inside,)
+    found = [one for part in parts for one in _split(part, kind)]
+    return found if len(found) > 1 else [node]
 
 
 def _stages(node: Node) -> list[Node]:
     """The parts of the formula's longest sequence that must be met, or else the whole formula."""
     if isinstance(node, Concat):
         return [stage for part in node.parts for stage in _stages(part)]
-    needed = subformulas(node) if isinstance(node, Named | Within | And) else ()
+    needed = subformulas(node) if isinstance(node, Named | Within | While | And) else ()
     return max([[node], *map(_stages, needed)], key=len)

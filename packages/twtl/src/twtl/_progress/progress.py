@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from twtl._errors import TwtlError
 from twtl._progress import kernels
 from twtl._progress.outline import Outline
+from twtl._robustness.inputs import Recent
 from twtl._robustness.specification import Specification
 from twtl._robustness.trace import Array, Trace
 
@@ -17,7 +18,7 @@ class Progress:
     window follows one attempt at its body, and begins another when that fails. This is exact for
     windows over holds, their alternatives, and any sequence or Boolean combination of such
     windows. Deeper nesting can overlap attempts that it does not follow, so take verdicts from a
-    monitor.
+    monitor. `always f` follows the oldest open attempt at each conjunct of `f`.
 
     The arrays are updated in place.
     """
@@ -30,6 +31,7 @@ class Progress:
         self._scales = np.array(np.ones(atoms) if scales is None else scales, np.float64)
         if self._scales.shape != (atoms,) or not np.all(self._scales > 0):
             raise TwtlError(f"scales must be {atoms} positive numbers, one for each predicate")
+        self._recent = Recent(formula.evaluator.inputs)
         outline = Outline(formula.tree, formula.semantics, formula.atoms)
         self._tables = (outline.conditions, outline.nodes, outline.stages)
         self._states = np.zeros((streams, len(outline.nodes)), kernels.STATE)
@@ -73,7 +75,13 @@ class Progress:
 
     def update(self, sample: Trace) -> None:
         """Read the next sample: a mapping from each signal's name to an array of `streams`."""
-        self.advance(*self._formula.evaluator.atom_values(sample))
+        formula, fresh = self._formula.evaluator, self.clock == 0
+        given, shape = formula.inputs.read(sample)
+        if given and shape != fresh.shape:
+            raise TwtlError(f"the sample has shape {shape}, for {len(fresh)} streams")
+        margins = formula.margins(formula.inputs.tabled(self._recent.derive(given, fresh), shape))
+        self._recent.keep(given, fresh, np.ones_like(fresh))
+        self.advance(margins[:, 0], formula.truths(margins[:, 0]))
 
     def advance(self, margins: Array, truths: Array) -> None:
         """The same, from the `margins` and `truths` of a monitor that has just read the sample."""

@@ -1,26 +1,19 @@
 """Offline evaluation: from a trace to margins, robustness and verdicts."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from twtl._errors import TwtlError
 from twtl._robustness.graph import Graph, true_at_zero
+from twtl._robustness.inputs import Inputs, Table, input_name
 from twtl._robustness.many_lengths import ManyLengths
 from twtl._robustness.program import Program, UndefinedMarginError
-from twtl._robustness.trace import (
-    Array,
-    Trace,
-    boolean_in_arithmetic,
-    precision,
-    read_signals,
-    read_trace,
-)
+from twtl._robustness.trace import Array
 from twtl._robustness.unroll import Deferred, Unroller, simplified
 from twtl._syntax.printer import show
-from twtl._syntax.tree import Atom, Node, Semantics, Signal, atoms, signals, walk
+from twtl._syntax.tree import And, Atom, Forever, Node, Semantics, atoms, join
 
 _MARGIN_CELLS = 1 << 22
 """The margins that are held at once where a formula is evaluated from them."""
@@ -29,59 +22,76 @@ _MAX_PROGRAMS = 256
 
 
 class Evaluator:
-    """The programs of one tree without names, each compiled at its first use."""
+    """The programs of one plain tree, each compiled at its first use.
+
+    Its methods take the table of this tree, or that of a larger one.
+
+    Attributes:
+        written: The tree as it was given.
+        tree: One with the same robustness, which may be quicker to evaluate.
+    """
 
     def __init__(self, tree: Node, semantics: Semantics) -> None:
-        self.tree, self.semantics = simplified(tree, semantics), semantics
-        self.atoms, self.signals = atoms(tree), signals(tree)
-        self.numeric = frozenset(item.name for item in walk(tree) if isinstance(item, Signal))
+        self.written, self.tree, self.semantics = tree, simplified(tree, semantics), semantics
+        self.atoms, self.inputs = atoms(tree), Inputs(tree)
         self._programs: dict[tuple[int, float], Program | None] = {}
 
-    def margins(self, trace: Trace) -> Array:
-        """The margin of each atom: (atoms, *shape of the signals)."""
-        columns, shape = read_signals(trace, self.signals)
-        rows, width = math.prod(shape[:-1]), math.prod(shape[-1:])
-        out = np.empty((len(self.atoms), rows, width), precision(columns))
+    @cached_property
+    def conjuncts(self) -> tuple["Evaluator | None", list["Evaluator"]]:
+        """Of an endless tree: what is to be met once, and the bodies of its `always`."""
+        parts = self.written.parts if isinstance(self.written, And) else (self.written,)
+        once = [part for part in parts if not part.is_endless]
+        rules = [Evaluator(p.body, self.semantics) for p in parts if isinstance(p, Forever)]
+        return Evaluator(join(And, once), self.semantics) if once else None, rules
+
+    def margins(self, table: Table) -> Array:
+        """The margin of each atom: (atoms, rows, samples)."""
+        out = np.empty((len(self.atoms), table.rows, table.samples), table.dtype)
         if self.atoms:
-            table = self._table(columns, rows, width)
-            self._run(self._margin_program, table, out, batched=len(shape) > 1)
-        return out.reshape((len(self.atoms), *shape))
+            self._run(self._margin_program, table, out)
+        return out
 
-    def atom_values(self, trace: Trace) -> tuple[Array, Array]:
-        """`margins`, and where each atom holds."""
-        margins = self.margins(trace)
+    def margins_with_gaps(self, table: Table) -> Array:
+        """`margins`, with NaN wherever an atom reads a NaN."""
+        out = np.full((len(self.atoms), table.rows, table.samples), np.nan, table.dtype)
+        for row, atom in zip(out, self.atoms, strict=True):
+            single = Evaluator(atom, self.semantics)
+            known = np.ones(row.shape, bool)
+            for key in single.inputs.keys:
+                known &= ~np.isnan(table.columns[key])
+            if known.any():  # Some known sample stands in, so that errors keep their index.
+                own = ((key, table.columns[key]) for key in single.inputs.keys)
+                filled = {key: np.where(known, x, x.flat[known.argmax()]) for key, x in own}
+                np.copyto(row, single.margins(table._replace(columns=filled))[0], where=known)
+        return out
+
+    def truths(self, margins: Array) -> Array:
+        """Where each atom holds, given the margins of all."""
         ties = self._true_at_zero.reshape(-1, *[1] * (margins.ndim - 1))
-        return margins, np.where(ties, margins >= 0, margins > 0)
+        return np.where(ties, margins >= 0, margins > 0)
 
-    def robustness(self, trace: Trace, *, every_start: bool = False, tie: float = 0.0) -> Array:
-        """R from sample 0, () or (batch,), or with one more axis from every start that has room.
+    def robustness(self, table: Table, *, every_start: bool = False, tie: float = 0.0) -> Array:
+        """R from sample 0, (rows, 1), or from every start that has room, (rows, starts).
 
         With `tie`, a margin of zero counts as `tie` if its atom holds, and as `-tie` if not.
         """
-        columns, shape = read_trace(trace, self.signals)
-        rows, samples = shape if len(shape) == 2 else (1, shape[0])
-        table = self._table(columns, rows, samples)
-        length = min(samples - 1, self.tree.horizon)
-        starts = max(samples - self.tree.horizon, 0) if every_start else 1
-        out = np.empty((1, rows, starts), precision(columns))
+        samples, horizon = table.samples, self.tree.horizon
+        length = min(samples - 1, horizon)
+        out = np.empty(
+            (1, table.rows, max(samples - horizon, 0) if every_start else 1), table.dtype
+        )
         if not samples or not out.size:
             out.fill(-np.inf)
         elif (program := self._program(length, tie)) is not None:
-            self._run(program, table, out, length=length, batched=len(shape) == 2)
+            self._run(program, table, out, length=length)
         else:
-            self._from_margins(table, out[0], length, tie, batched=len(shape) == 2)
-        return out.reshape((*shape[:-1], starts) if every_start else shape[:-1])
+            self._from_margins(table, out[0], length, tie)
+        return out[0]  # type: ignore[no-any-return]
 
-    def leading_margins(self, trace: Trace) -> tuple[Array, tuple[int, ...]]:
-        """The margins up to the horizon, (atoms, rows, samples), and the batch's shape."""
-        columns, shape = read_trace(trace, self.signals)
-        rows, samples = shape if len(shape) == 2 else (1, shape[0])
-        table = self._table(columns, rows, samples)
-        size = (len(self.atoms), rows, min(samples, self.tree.horizon + 1))
-        out = np.empty(size, precision(columns))
-        if self.atoms:
-            self._run(self._margin_program, table, out, batched=len(shape) == 2)
-        return out, shape[:-1]
+    @property
+    def unrolled(self) -> bool:
+        """Whether the robustness costs the same from each start, however long the horizon."""
+        return self._program(self.tree.horizon, 0.0) is not None
 
     def break_ties(self, margins: Array, tie: float) -> Array:
         """`margins`, with each zero replaced by `tie` if its atom then holds, else by `-tie`."""
@@ -115,53 +125,35 @@ class Evaluator:
         self._programs[length, tie] = result = program if unrolled else None
         return result
 
-    def _table(self, columns: Sequence[Array], rows: int, samples: int) -> dict[str, Array]:
-        table = {}
-        for index, name in enumerate(self.signals):
-            column = columns[index]
-            if column.dtype.kind == "b" and name in self.numeric:
-                raise boolean_in_arithmetic(name)
-            table[name] = column.reshape(rows, samples)
-        return table
-
-    def _from_margins(
-        self, table: dict[str, Array], out: Array, length: int, tie: float, *, batched: bool
-    ) -> None:
+    def _from_margins(self, table: Table, out: Array, length: int, tie: float) -> None:
         for rows, starts in _pieces(out.shape, length, _MARGIN_CELLS // max(len(self.atoms), 1)):
             height, count = out[rows, starts].shape
             margins = np.empty((len(self.atoms), height, count + length), out.dtype)
             if self.atoms:
-                corner = rows.start, starts.start
-                self._run(self._margin_program, table, margins, batched=batched, corner=corner)
+                self._run(self._margin_program, table.cut(starts.start), margins, row=rows.start)
             if tie:
                 margins = self.break_ties(margins, tie)
-            profiles = ManyLengths(margins, self.atoms, self.semantics)
-            out[rows, starts] = profiles.signal(self.tree, length, 0, count)
+            parts = ManyLengths(margins, self.atoms, self.semantics)
+            out[rows, starts] = parts.signal(self.tree, length, 0, count)
 
     def _run(
-        self,
-        program: Program,
-        table: dict[str, Array],
-        out: Array,
-        *,
-        batched: bool,
-        length: int = 0,
-        corner: tuple[int, int] | None = None,
+        self, program: Program, table: Table, out: Array, *, length: int = 0, row: int = 0
     ) -> None:
-        """Run `program` on the part of the table that begins at `corner`, and explain a NaN."""
-        row, start = corner or (0, 0)
+        """Run `program` on the rows of the table from `row` on, and explain a NaN."""
         _, height, count = out.shape
-        if corner:
-            table = {name: column[row : row + height, start:] for name, column in table.items()}
+        columns = table.columns
+        if height < table.rows:
+            columns = {key: column[row : row + height] for key, column in columns.items()}
         try:
-            program.run([table[name] for name in program.inputs], out)  # type: ignore[index]
+            program.run([columns[key] for key in program.inputs], out)  # type: ignore[index]
         except UndefinedMarginError as error:
             name, line, index = None, error.row, error.index
-            for candidate, column in table.items():
-                if (missing := np.isnan(column[:, : count + length])).any():
-                    name, (line, index) = candidate, divmod(int(missing.argmax()), count + length)
+            for key in self.inputs.keys:
+                if (missing := np.isnan(columns[key][:, : count + length])).any():
+                    name = input_name(key)
+                    line, index = divmod(int(missing.argmax()), count + length)
                     break
-            place = f"index {start + index}" + (f" of trace {row + line}" if batched else "")
+            place = f"index {table.first + index}" + f" of trace {row + line}" * bool(table.batch)
             raise undefined(name or error.atom, place) from None
 
 

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Hashable
+from functools import partial, reduce
 from typing import NamedTuple, assert_never
 
 from twtl._kernels import pointwise as op
-from twtl._syntax.tree import Arithmetic, Atom, Comparison, Number, Proposition, Signal, Term
+from twtl._robustness.inputs import input_of, word_code
+from twtl._syntax.terms import Arithmetic, Length, Number, Operator, Signal, Term, Word
+from twtl._syntax.tree import Atom, Comparison, Proposition
 
 _BINARY = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY, "/": op.DIVIDE}
+_FUNCTIONS = {"abs": op.ABS, "sqrt": op.SQRT, "exp": op.EXP, "log": op.LOG, "sin": op.SIN}
+_FUNCTIONS |= {"cos": op.COS, "atan2": op.ATAN2, "^": op.POWER}
 
 
 class Ref(NamedTuple):
@@ -82,6 +87,15 @@ class Graph:
             ref, width = step.operands[0].later(ref.shift), width + step.width - 1
         return self.add(Operation(kind, (ref,), width))
 
+    def until(self, guard: Ref, ref: Ref, width: int) -> Ref:
+        """The best of `width` consecutive values, each cut to the least of `guard` before it."""
+        fixed = self.steps[guard.step]
+        if fixed.op == op.FILL and math.isinf(fixed.k):
+            return self.slide(ref, width if fixed.k > 0 else 1, largest=True)
+        if width == 1 or self.steps[ref.step].op == op.FILL:
+            return ref
+        return self.add(Operation(op.UNTIL, (guard, ref), width))
+
     def negate(self, ref: Ref) -> Ref:
         """A formula's negation, moved inside sliding extrema so that monitors can match them."""
         step = self.steps[ref.step]
@@ -95,14 +109,14 @@ class Graph:
         return self.add(Operation(op.NEGATE, (ref,), k=-1.0))
 
     def margin(self, atom: Atom, tie: float = 0.0) -> Ref:
-        """The margin of `atom`, computed from inputs whose keys are the names of signals.
+        """The margin of `atom`, computed from inputs whose keys are each an `Input`.
 
         With `tie`, a margin of zero becomes `tie` where the atom holds and `-tie` where it does
         not. Minima, maxima and negations of such margins have the verdict as their sign.
         """
         match atom:
-            case Proposition(name):
-                ref = self._check(self.input(name), atom)
+            case Proposition():
+                ref = self._check(self._term(atom.signal, atom), atom)
             case Comparison(left, "==" | "!=" as relation, right):
                 sides = tuple(self._check(self._term(side, atom), atom) for side in (left, right))
                 ref = self.add(Operation(op.EQUAL, sides, k=1.0 if relation == "==" else -1.0))
@@ -126,27 +140,37 @@ class Graph:
 
     def _term(self, term: Term, atom: Atom) -> Ref:
         match term:
-            case Signal(name):
-                return self.input(name)
+            case Signal() | Length():
+                return self.input(input_of(term))
             case Number(value):
                 return self.constant(value)
-            case Arithmetic("neg", (operand,)):
-                return self._affine(self._term(operand, atom), -1.0, -0.0)
-            case Arithmetic("abs" | "sqrt" as name, (operand,)):
-                kind = op.ABS if name == "abs" else op.SQRT
-                return self.add(Operation(kind, (self._term(operand, atom),)))
-            case Arithmetic("min" | "max" as name, operands):
-                # These would swallow a NaN, so their operands are checked.
-                ref = self._check(self._term(operands[0], atom), atom)
-                for operand in operands[1:]:
-                    other = self._check(self._term(operand, atom), atom)
-                    ref = self.extreme(ref, other, largest=name == "max")
-                return ref
-        first, second, *rest = term.operands
-        ref = self._binary(term.operator, self._operand(first, atom), second, atom)
-        for operand in rest:
-            ref = self._binary(term.operator, ref, operand, atom)
-        return ref
+            case Word(text):
+                return self.constant(word_code(text))
+            case Arithmetic(operator, operands):
+                return self._arithmetic(operator, operands, atom)
+            case _:
+                assert_never(term)
+
+    def _arithmetic(self, operator: Operator, operands: tuple[Term, ...], atom: Atom) -> Ref:
+        if operator == "^" and operands[1] == Number(2.0):
+            operator, operands = "*", (operands[0], operands[0])
+        if operator in _BINARY:
+            ref = self._binary(operator, self._operand(operands[0], atom), operands[1], atom)
+            for operand in operands[2:]:
+                ref = self._binary(operator, ref, operand, atom)
+            return ref
+        refs = [self._term(operand, atom) for operand in operands]
+        if operator in ("min", "max", "^"):  # These can swallow a NaN.
+            refs = [self._check(ref, atom) for ref in refs]
+        if operator in ("min", "max"):
+            return reduce(partial(self.extreme, largest=operator == "max"), refs)
+        if operator == "neg":
+            return self._affine(refs[0], -1.0, -0.0)
+        if operator == "norm":
+            squares = [self.add(Operation(op.MULTIPLY, (ref, ref))) for ref in refs]
+            total = reduce(lambda a, b: self.add(Operation(op.ADD, (a, b))), squares)
+            return self.add(Operation(op.SQRT, (total,)))
+        return self.add(Operation(_FUNCTIONS[operator], tuple(refs)))
 
     def _binary(self, operator: str, left: Ref | float, term: Term, atom: Atom) -> Ref:
         """`left operator term`, in one pass where a side is a number."""

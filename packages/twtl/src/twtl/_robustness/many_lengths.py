@@ -14,13 +14,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from twtl._kernels.many_lengths import first_completions, follow_signal, follow_table
+from twtl._kernels.many_lengths import cut_by_guard, first_completions, follow_signal, follow_table
 from twtl._robustness.graph import Graph
 from twtl._robustness.program import Program
 from twtl._robustness.trace import Array
 from twtl._robustness.unroll import Deferred, Unroller
-from twtl._syntax.lengths import Lengths, shortest, splits, stretches
-from twtl._syntax.tree import And, Atom, Concat, Node, Or, Semantics, Within
+from twtl._syntax.lengths import Lengths, lengths, shortest, splits, stretches
+from twtl._syntax.tree import And, Atom, Concat, Node, Or, Semantics, While, Within
 
 _CELLS = 1 << 16
 """The entries of a profile that are worked on at once, to stay in the cache."""
@@ -128,19 +128,39 @@ class ManyLengths:
             parts = self._fitting(node.parts, limit)
             profiles = (self._profile(part, first, count, limit) for part in parts)
             return reduce(_either if isinstance(node, Or) else _both, profiles)
-        assert isinstance(node, Within | Concat)
+        assert isinstance(node, Within | Concat | While)
         return self._compound(node, first, count, limit, last=False)
 
     def _compound(
-        self, node: Within | Concat, first: int, count: int, limit: int, last: bool
+        self, node: Within | Concat | While, first: int, count: int, limit: int, last: bool
     ) -> _ByLength:
         """With `last`, here and below, only the value at `limit` has to be right."""
         if isinstance(node, Concat):
             return self._sequence(node, None, first, count, limit, last)
-        limit = min(limit, node.end)
-        free = self._empty(count, limit - shortest(node.body, self._semantics) - node.start + 1)
-        free.fill(np.inf)
+        limit = min(limit, node.horizon)
+        if isinstance(node, While):
+            return self._while(node, first, count, limit)
+        latest = limit - shortest(node.body, self._semantics)
+        free = self._kept(node.guard, first, count, node.start, latest + 1)
         return self._follow(node.body, _ByLength(node.start, free), first, limit, last)
+
+    def _while(self, node: While, first: int, count: int, limit: int) -> _ByLength:
+        inside = self._profile(node.body, first, count, limit)
+        offset = inside.offset
+        values = self._kept(node.guard, first, count, offset + 1, limit + 2)
+        np.minimum(values, inside.spread(offset, limit + 1), out=values)
+        _keep_only(values, offset, lengths(node, self._semantics))
+        return _ByLength(offset, np.maximum.accumulate(values, axis=2))
+
+    def _kept(self, guard: Node | None, first: int, count: int, least: int, stop: int) -> Array:
+        """The least margin of `guard` at the first k samples, for k in `range(least, stop)`."""
+        values = self._empty(count, stop - least * (guard is None))
+        values.fill(np.inf)
+        if guard is None:
+            return values
+        margins = self.signal(guard, 0, first, count + stop - 1)
+        cut_by_guard(values, values[..., :1].copy(), margins)
+        return np.ascontiguousarray(values[..., least:])
 
     def _sequence(
         self,
@@ -174,8 +194,7 @@ class ManyLengths:
             other = values[np.arange(len(values)) ^ 1]
         weights = np.empty_like(values)
         first_completions(weights, values, other)
-        for before, after in pairwise(prefix):
-            weights[..., before.stop - offset : after.start - offset] = -np.inf
+        _keep_only(weights, offset, prefix)
         return _ByLength(offset + 1, weights)
 
     def _follow(
@@ -197,6 +216,13 @@ class ManyLengths:
             return self._sequence(node, weights, first, count, limit, last)
         if isinstance(node, Within) and self._rigid(node.body):
             widened = _widened(weights.values[..., :usable], node.end - least + 1)
+            if node.guard is not None:
+                margins = self.signal(
+                    node.guard, 0, first + weights.offset, count + widened.shape[2] - 1
+                )
+                cut_by_guard(widened, np.ascontiguousarray(weights.values[..., :usable]), margins)
+                attempt = replace(node, end=least)  # the guard during the wait, and then the body
+                return self._follow(attempt, _ByLength(weights.offset, widened), first, limit, last)
             later = _ByLength(weights.offset + node.start, widened)
             return self._follow(node.body, later, first, limit, last)
         if isinstance(node, Within) and isinstance(node.body, Or):
@@ -224,6 +250,12 @@ class ManyLengths:
             )
             follow_table(out, weights.values, table.values, begin, end, skipped)
         return _ByLength(weights.offset + least + skipped, np.maximum.accumulate(out, axis=2))
+
+
+def _keep_only(values: Array, offset: int, runs: Lengths) -> None:
+    """Rule out the lengths between `runs`, in `values` that begin at the length `offset`."""
+    for before, after in pairwise(runs):
+        values[..., before.stop - offset : after.start - offset] = -np.inf
 
 
 def _either(a: _ByLength, b: _ByLength) -> _ByLength:

@@ -22,14 +22,17 @@ from twtl._syntax.tree import (
     Comparison,
     Concat,
     Constant,
+    Forever,
     Hold,
-    Named,
     Node,
     Not,
     Or,
     Proposition,
     Semantics,
+    Shorthand,
+    While,
     Within,
+    endless,
 )
 
 _Table: TypeAlias = Callable[[Array], Array]
@@ -42,28 +45,28 @@ _ONE = np.array([0])
 
 
 class MeanRobustness:
-    """The mean robustness of a tree without names, on words of `length + 1` samples."""
+    """The mean robustness of a plain tree, on `length + 1` samples from `count` starts."""
 
     def __init__(
-        self, tree: Node, atoms: Sequence[Atom], semantics: Semantics, length: int
+        self, tree: Node, atoms: Sequence[Atom], semantics: Semantics, length: int, count: int = 1
     ) -> None:
         self._rows: dict[Node, int] = {atom: row for row, atom in enumerate(atoms)}
         self._semantics = semantics
-        self._samples, self._cells = length + 1, 1
+        self._samples, self._cells = length + count, 1
         fits = shortest(tree, semantics) <= length
         root = tree if fits else Constant(False)
-        self._root = self._table(root, np.array([max(length, 0)]), 0, 1)
+        self._root = self._table(root, np.array([max(length, 0)]), 0, count)
 
     def __call__(self, margins: Array) -> Array:
-        """(rows,) from contiguous scaled margins of shape (rows, atoms, T)."""
+        """(rows, count) from contiguous scaled margins of shape (rows, atoms, T)."""
         if (missing := self._samples - margins.shape[2]) > 0:
             # A table has entries that end past the word. They are never used.
             margins = np.pad(margins, ((0, 0), (0, 0), (0, missing)))
         height = max(_CELLS // self._cells, 1)
         if len(margins) <= height:
-            return self._root(margins)[:, 0, 0]
+            return self._root(margins)[:, 0]
         parts = [self._root(margins[row : row + height]) for row in range(0, len(margins), height)]
-        return np.concatenate(parts)[:, 0, 0]
+        return np.concatenate(parts)[:, 0]
 
     def _note(self, cells: int) -> None:
         self._cells = max(self._cells, cells)
@@ -112,8 +115,12 @@ class MeanRobustness:
             case Constant(truth):
                 shape = 1, count
                 return lambda margins: np.full((len(margins), *shape), 2 * truth - 1, margins.dtype)
-            case Named(_, body):
-                return self._distinct(body, lengths, first, count)
+            case While():
+                return self._while(node, lengths, first, count)
+            case Shorthand():
+                return self._distinct(node.meaning, lengths, first, count)
+            case Forever():
+                raise endless("value from one start")
             case _:
                 assert_never(node)
 
@@ -159,30 +166,52 @@ class MeanRobustness:
         return table
 
     def _within(self, node: Within, lengths: Array, first: int, count: int) -> _Table:
-        rooms, first = lengths - node.start, first + node.start
+        rooms, begin, first = lengths - node.start, first, first + node.start
         least = shortest(node.body, self._semantics)
         if least > rooms[-1]:
             return self._table(Constant(False), lengths, first, count)
         spans = self._between(changes(node.body, self._semantics), least, rooms[-1])
         widest = int(rooms[-1]) - least + 1
-        if len(spans) == 1 and len(rooms) == 1:
+        alike = len(spans) == 1 and node.guard is None
+        if alike and len(rooms) == 1:
             return self._slide(node.body, widest, first, count, largest=True)
         self._note(widest * count)
         body = self._table(node.body, spans, first, count + widest - 1)
 
-        def growing(margins: Array) -> Array:
-            attempts = sliding_window_view(body(margins)[:, 0], widest, axis=1)
-            means = _mean(attempts.reshape(-1, 1, widest), _ONE, 0, widest, 0, True)
-            return means.reshape(-1, count, widest)[:, :, rooms - least].swapaxes(1, 2)
+        waited = node.start + widest - 1
+        kept = self._kept(node.guard, begin, count, waited) if node.guard and waited else None
 
         def general(margins: Array) -> Array:
-            values, blocks = body(margins), []
+            values, guards, blocks = body(margins), kept and kept(margins), []
             for room in rooms:
                 waits = np.arange(room - least + 1)
-                blocks.append(_best(_gather(values, _place(spans, room - waits), waits, count)))
+                terms = _gather(values, _place(spans, room - waits), waits, count)
+                if guards is not None and len(late := waits[waits + node.start > 0]):
+                    both = [terms[:, late], guards[:, late + node.start - 1]]
+                    terms[:, late] = _mean_of(both, largest=False)
+                blocks.append(_best(terms))
             return _joined(blocks)
 
-        return growing if len(spans) == 1 else general
+        if alike:
+            return lambda margins: _growing(body(margins), count, largest=True)[:, rooms - least]
+        return general
+
+    def _while(self, node: While, lengths: Array, first: int, count: int) -> _Table:
+        spans = self._between(changes(node, self._semantics), 0, lengths[-1])
+        body = self._table(node.body, spans, first, count)
+        kept = self._kept(node.guard, first, count, int(spans[-1]) + 1)
+
+        def table(margins: Array) -> Array:
+            terms = _mean_of([body(margins), kept(margins)[:, spans]], largest=False)
+            return _joined([_best(terms[:, : n + 1]) for n in _place(spans, lengths)])
+
+        return table
+
+    def _kept(self, guard: Node, first: int, count: int, most: int) -> _Table:
+        """The mean of `guard` over the first 1 to `most` samples from each start."""
+        self._note(most * count)
+        inside = self._table(guard, _ONE, first, count + most - 1)
+        return lambda margins: _growing(inside(margins), count, largest=False)
 
     def _concat(self, node: Concat, lengths: Array, first: int, count: int) -> _Table:
         cuts = splits(node, int(lengths[-1]), self._semantics)
@@ -235,6 +264,21 @@ def _mean(source: Array, planes: Array, start: int, n: int, width: int, largest:
     scratch = np.empty((SCRATCH, n + width), source.dtype)
     mean(out, np.ascontiguousarray(source), scratch, planes, start, width, largest)
     return out
+
+
+def _growing(table: Array, count: int, *, largest: bool) -> Array:
+    """From a table of one length, the means of its first 1, 2, ... entries from `count` starts."""
+    width = table.shape[2] - count + 1
+    runs = sliding_window_view(table[:, 0], width, axis=1)
+    means = _mean(runs.reshape(-1, 1, width), _ONE, 0, width, 0, largest)
+    return means.reshape(-1, count, width).swapaxes(1, 2)
+
+
+def mean_over_starts(values: Array) -> Array:
+    """The mean that stands in for the least of each row."""
+    if values.shape[1] == 1:
+        return values[:, 0]
+    return _mean(values[:, None], _ONE, 0, 1, values.shape[1], False)[:, 0, 0]
 
 
 def _mean_of(tables: Sequence[Array], *, largest: bool) -> Array:

@@ -1,6 +1,7 @@
 """Traces as users bring them, checked and turned into arrays."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count, takewhile
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -17,15 +18,6 @@ class Trace(Protocol):
     """Anything that gives a signal by name: a dict, a data frame, a structured array."""
 
     def __getitem__(self, name: str, /) -> Any: ...
-
-
-def read_trace(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple[int, ...]]:
-    """The signals `names` as Boolean or real arrays, and their shape, (T,) or (batch, T)."""
-    columns, shape = read_signals(trace, names)
-    if len(shape) not in (1, 2):
-        which = f"signal {names[0]!r}" if names else "the trace"
-        raise TwtlError(f"{which} has shape {shape}, but a trace has shape (T,) or (batch, T)")
-    return columns, shape
 
 
 def read_signals(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple[int, ...]]:
@@ -47,15 +39,35 @@ def read_signals(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple
 
 def read_signal(trace: Trace, name: str) -> Array:
     """One signal as a Boolean or real array, without a copy where it already is one."""
+    values = as_array(trace, name)
+    return values if values.dtype.kind in "fbiu" else _from_objects(values, name)
+
+
+def read_vector(trace: Trace, name: str) -> Array:
+    """A signal with its entries along a last axis. A table may name them `name[0]` and so on."""
+    if name not in (known := _names_in(trace)) and f"{name}[0]" in known:
+        entries = takewhile(known.__contains__, (f"{name}[{index}]" for index in count()))
+        return np.stack(read_signals(trace, list(entries))[0], axis=-1)
+    values = as_array(trace, name)
+    if values.dtype.kind == "O" and values.size and np.ndim(values.flat[0]):  # a column of lists
+        return read_signal({name: values.tolist()}, name)
+    return read_signal({name: values}, name)
+
+
+def as_array(trace: Trace, name: str) -> Array:
+    """One signal as an array of whatever it holds."""
     try:
         values = trace[name]
     except Exception:  # Each kind of table has its own error for a missing column.
         if name in _names_in(trace):
             raise
         raise _missing(trace, name) from None
-    if type(values) is not np.ndarray:
-        values = _as_array(values, name)
-    return values if values.dtype.kind in "fbiu" else _from_objects(values, name)
+    return values if type(values) is np.ndarray else _converted(values, name)
+
+
+def is_missing(item: Any) -> bool:
+    """Whether `item` is how a data frame holds a missing value."""
+    return item is None or type(item).__name__ == "NAType" or (type(item) is float and item != item)
 
 
 def precision(columns: Iterable[Array]) -> np.dtype[Any]:
@@ -87,7 +99,7 @@ def boolean_in_arithmetic(name: str) -> TwtlError:
     )
 
 
-def _as_array(values: Any, name: str) -> Array:
+def _converted(values: Any, name: str) -> Array:
     try:
         if hasattr(values, "detach"):  # a torch tensor, which may carry a gradient
             values = values.detach()
@@ -104,7 +116,8 @@ def _from_objects(values: Array, name: str) -> Array:
     """Numbers from an array of Python objects, which is what frames give for missing values."""
     if values.dtype.kind != "O":
         kind = "text" if values.dtype.kind in "UST" else str(values.dtype)
-        raise TwtlError(f"signal {name!r} holds {kind}, not real numbers or Booleans")
+        hint = f'. Compare it with a word, as in {name} == "low"' * (kind == "text")
+        raise TwtlError(f"signal {name!r} holds {kind}, not real numbers or Booleans{hint}")
     items = values.ravel().tolist()
     if all(isinstance(item, bool | np.bool_) for item in items):
         return values.astype(bool)
@@ -115,7 +128,7 @@ def _from_objects(values: Array, name: str) -> Array:
 def _number(item: Any, name: str, index: int) -> float:
     if isinstance(item, bool | np.bool_):
         return 1.0 if item else -1.0
-    if item is None or type(item).__name__ == "NAType":
+    if is_missing(item):
         return np.nan
     if not isinstance(item, str | bytes):
         try:

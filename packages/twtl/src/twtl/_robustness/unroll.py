@@ -11,21 +11,24 @@ from itertools import chain, pairwise
 from typing import assert_never
 
 from twtl._robustness.graph import Graph, Ref
-from twtl._syntax.lengths import Lengths, changes, shortest, splits, stretches
+from twtl._syntax.lengths import Lengths, changes, lengths, shortest, splits, stretches
 from twtl._syntax.tree import (
     And,
     Atom,
     Comparison,
     Concat,
     Constant,
+    Forever,
     Hold,
-    Named,
     Node,
     Not,
     Or,
     Proposition,
     Semantics,
+    Shorthand,
+    While,
     Within,
+    endless,
     join,
     rebuilt,
 )
@@ -38,7 +41,7 @@ FEW = 16
 class Deferred:
     """The key of an input that stands for R(node, i, i + length)."""
 
-    node: Within | Concat
+    node: Within | Concat | While
     length: int
 
 
@@ -64,8 +67,8 @@ class Unroller:
         match node:
             case Constant(truth):
                 return graph.constant(math.inf if truth else -math.inf)
-            case Named(_, body):
-                return self.value(body, length)
+            case Shorthand():
+                return self.value(node.meaning, length)
             case Hold(duration, body):
                 return graph.slide(self.value(body, 0), duration + 1, largest=False)
             case Not(body):
@@ -79,6 +82,10 @@ class Unroller:
                 return self._within(node, length) or graph.input(Deferred(node, length))
             case Concat():
                 return self._concat(node, length) or graph.input(Deferred(node, length))
+            case While():
+                return self._while(node, length) or graph.input(Deferred(node, length))
+            case Forever():
+                raise endless("value from one start")
             case Proposition() | Comparison():
                 return self._margin(node)
             case _:
@@ -88,10 +95,23 @@ class Unroller:
         room = length - node.start
         if (spans := _few(changes(node.body, self._semantics), room)) is None:
             return None
-        best = self._graph.constant(-math.inf)
+        graph, best = self._graph, self._graph.constant(-math.inf)
+        guard = self.value(node.guard or Constant(True), 0)
         for span in spans:
-            attempts = self._graph.slide(self.value(node.body, span), room - span + 1, largest=True)
-            best = self._graph.extreme(best, attempts.later(node.start), largest=True)
+            attempts = graph.until(guard, self.value(node.body, span), room - span + 1)
+            best = graph.extreme(best, attempts.later(node.start), largest=True)
+        if not node.start:
+            return best
+        return graph.extreme(best, graph.slide(guard, node.start, largest=False), largest=False)
+
+    def _while(self, node: While, length: int) -> Ref | None:
+        if (spans := _few(lengths(node, self._semantics), length)) is None:
+            return None
+        graph, best = self._graph, self._graph.constant(-math.inf)
+        for span in spans:
+            kept = graph.slide(self.value(node.guard, 0), span + 1, largest=False)
+            both = graph.extreme(self.value(node.body, span), kept, largest=False)
+            best = graph.extreme(best, both, largest=True)
         return best
 
     def _concat(self, node: Concat, length: int) -> Ref | None:
@@ -119,9 +139,9 @@ class Unroller:
         return values[length]
 
 
-def _few(lengths: Lengths, most: int) -> list[int] | None:
+def _few(some: Lengths, most: int) -> list[int] | None:
     """The lengths up to `most`, or None if they are many."""
-    runs = [range(run.start, min(run.stop, most + 1)) for run in lengths]
+    runs = [range(run.start, min(run.stop, most + 1)) for run in some]
     return list(chain(*runs)) if sum(map(len, runs)) <= FEW else None
 
 
@@ -130,12 +150,34 @@ def simplified(node: Node, semantics: Semantics) -> Node:
     if node.is_state or isinstance(node, Hold):
         return node
     node = rebuilt(node, lambda part: simplified(part, semantics))
+    if isinstance(node, While) and semantics == "eager":
+        return _guarded(node.body, node.guard)
     if isinstance(node, And):
         holds = [part for part in node.parts if isinstance(part, Hold)]
         if len(holds) == len(node.parts) and len({hold.duration for hold in holds}) == 1:
             return Hold(holds[0].duration, join(And, [hold.body for hold in holds]))
     if semantics == "eager" and isinstance(node, Within) and isinstance(inner := node.body, Within):
         start = node.start + inner.start
-        if inner.body.horizon <= inner.end - inner.start and start <= node.end:
+        roomy = inner.body.horizon <= inner.end - inner.start and start <= node.end
+        if roomy and node.guard is None and inner.guard is None:
             return Within(inner.body, start, node.end)
     return node
+
+
+def _guarded(node: Node, guard: Node) -> Node:
+    """`node while guard` under "eager", with the guard as far inside as leaves R the same.
+
+    It cannot enter a sequence, where it would change by how much a stage was not met before.
+    """
+    if node.is_state:
+        return join(And, [node, guard])
+    if isinstance(node, Hold):
+        return Hold(node.duration, join(And, [node.body, guard]))
+    if isinstance(node, And | Or):
+        return rebuilt(node, lambda part: _guarded(part, guard))
+    if not isinstance(node, Within | While):
+        return While(node, guard)
+    both = guard if node.guard is None else join(And, [node.guard, guard])
+    if isinstance(node, While):
+        return While(node.body, both)
+    return Within(_guarded(node.body, guard), node.start, node.end, both)

@@ -20,18 +20,22 @@ _UNIT = rf"m?s(?=\s*({_OPERAND})|\s+[\w.+-])|(min|h)(?=\s+({_OPERAND}|\w))"
 # Formulas and arithmetic share one grammar, because a bracket may open either. A chain is flat,
 # because how far a hold reaches depends on what its operands are: `_parser` settles both.
 _GRAMMAR = rf"""
-chain: link ((AND | OR | THEN) link)*
-link: (NOT | HOLD)* comparison
+chain: link ((AND | OR | IMPLIES | THEN | WHILE) link)*
+link: (NOT | HOLD | always)* comparison
+always: ALWAYS | ALWAYS_IN _LEFT time _COMMA time RIGHT
 ?comparison: sum (RELATION sum)*
 ?sum: product ((PLUS | MINUS) product)*
 ?product: signed ((TIMES | SLASH) signed)*
-?signed: (PLUS | MINUS)* primary
-?primary: NAME -> name
+?signed: (PLUS | MINUS)* power
+?power: primary (_CARET exponent)*
+exponent: (PLUS | MINUS)* primary -> signed
+?primary: NAME [INDEX] -> name
+    | WORD -> word
     | NUMBER -> number
     | CONSTANT -> constant
     | NAME _OPEN chain (_COMMA chain)* CLOSE -> call
     | _OPEN chain CLOSE -> group
-    | _LEFT chain RIGHT _CARET _LEFT time _COMMA time RIGHT -> within
+    | _LEFT chain [_UNTIL chain] RIGHT _CARET _LEFT time _COMMA time RIGHT -> within
 time: NUMBER [NAME]
 
 HOLD.2: /H\s*\^\s*[0-9]+(\.[0-9]+)?({_UNIT})?/
@@ -39,6 +43,9 @@ CONSTANT.2: /([Tt]rue|[Ff]alse)\b/
 NUMBER.2: /([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?/
 RELATION.2: /[<>=!]=|[<>]/
 NAME: /{IDENTIFIER}|`[^`\n]+`/
+INDEX.2: /\[\s*[0-9]+\s*\]/
+WORD: /"[^"\n]*"|'[^'\n]*'/
+IMPLIES.2: /->|→/
 AND: /&&?|∧/
 OR: /\|\|?|\u2228/
 NOT: /[!~¬]/
@@ -54,12 +61,17 @@ RIGHT: "]"
 _CARET: "^"
 _COMMA: ","
 COMMENT.3: /\/\/[^\n]*/
+%declare WHILE _UNTIL ALWAYS ALWAYS_IN
 %ignore COMMENT
 %ignore /\s+/
 """
 
 _MAX_TOKENS = 10 * MAX_SIZE
-_ARITHMETIC = {"NAME", "NUMBER", "PLUS", "MINUS", "TIMES", "SLASH", "_COMMA"}
+_VALUES = {"NAME", "NUMBER", "WORD"}
+_ARITHMETIC = {*_VALUES, "INDEX", "PLUS", "MINUS", "TIMES", "SLASH", "_CARET", "_COMMA"}
+_BEGINS = {*_VALUES, "CONSTANT", "NOT", "HOLD", "_OPEN", "_LEFT"}
+_ENDS = {*_VALUES, "CONSTANT", "INDEX", "CLOSE", "RIGHT"}
+_INFIX = {"then": "THEN", "while": "WHILE", "until": "_UNTIL"}
 _CLOSERS = {"_OPEN": "CLOSE", "_LEFT": "RIGHT"}
 _WINDOW = "a window is written [f]^[a,b], with whole numbers 0 <= a <= b"
 _HOLD = "a hold is written H^d s, with a whole number d >= 0"
@@ -72,6 +84,7 @@ _STRAY = {
     "#": "a comment starts with //",
     "{": f"{_HOLD}, and {_WINDOW}",
     "`": "a quoted name needs a closing backtick",
+    '"': "a word needs a closing quote",
 }
 
 
@@ -127,12 +140,14 @@ def _unexpected(error: UnexpectedToken, text: str) -> TextError:
         return TextError("the formula is empty", 0)
     offset = (token.end_pos if at_end else token.start_pos) or 0
     before = text[:offset].rstrip()
-    if token.type == "_CARET" and before.endswith("H"):
-        hint = _HOLD
-    elif token.type == "_CARET":
-        hint = "conjunction is written &, a square is written x * x, and a window [f]^[a,b]"
-    elif token == ">" and before.endswith("-"):
-        hint = "'if A then B' is written !A | B"
+    if token.type == "_CARET":
+        hint = "conjunction is written &, and a window [f]^[a,b]"
+    elif token.type == "INDEX":
+        hint = f"an index follows the name of a vector signal, and {_WINDOW}"
+    elif token.type == "_UNTIL":
+        hint = "until needs a deadline, and is written [s until f]^[a,b]"
+    elif before == "if":
+        hint = "'if A then B' is written A -> B"
     elif token.type == "_COMMA" and before[-1:].isdigit() and text[offset + 1 :][:1].isdigit():
         hint = f"a number has a decimal point, and {_WINDOW}"
     elif "CONSTANT" in expected:
@@ -142,7 +157,7 @@ def _unexpected(error: UnexpectedToken, text: str) -> TextError:
     elif before.endswith(",") or token.type == "_COMMA":
         hint = f"a comma belongs in min(), max() or a window's bounds, and {_WINDOW}"
     else:
-        hint = "join formulas with & (and), | (or) or * (then), as in [H^3 A]^[0,5] * H^2 B"
+        hint = "join formulas with & (and), | (or) or then, as in [H^3 A]^[0,5] then H^2 B"
     found = "end of the formula" if at_end else repr(token[:30])
     return TextError(f"unexpected {found}: {hint}", offset)
 
@@ -151,7 +166,28 @@ def _least_size(tokens: list[Token]) -> int:
     """A size that the tree will reach, known long before it is built."""
     kinds = Counter(token.type for token in tokens)
     nodes = sum(kinds[kind] for kind in ("NAME", "NUMBER", "CONSTANT", "HOLD"))
-    return nodes - 3 * kinds["_CARET"]  # a window is one node, with two numbers and their units
+    # A window is one node, with two numbers and their units.
+    return nodes - 3 * (kinds["_CARET"] + kinds["ALWAYS_IN"])
+
+
+def _mark_keywords(tokens: list[Token]) -> None:
+    """Make `then`, `while`, `until` and `always` operators wherever they cannot be signals."""
+    kinds = [token.type for token in tokens] + ["$END"] * 4
+    after_operand, bounds_end = False, -1
+    for index, token in enumerate(tokens):
+        ahead = kinds[index + 1 : index + 5]
+        if token == "H" and ahead[0] == "_CARET":  # which is a slip in a hold, and no power
+            raise TextError(f"unexpected '^': {_HOLD}", tokens[index + 1].start_pos)
+        if token.type == "NAME" and after_operand:
+            token.type = _INFIX.get(token, "NAME")
+        elif token == "always" and ahead[0] in _BEGINS:
+            if ahead[:2] == ["_LEFT", "NUMBER"] and "_COMMA" in ahead:
+                bounds = kinds[index : index + 8]
+                token.type = "ALWAYS_IN"
+                bounds_end = index + bounds.index("RIGHT") if "RIGHT" in bounds else -1
+            elif not (tokens[index + 1] in _INFIX and ahead[1] in _BEGINS):
+                token.type = "ALWAYS"
+        after_operand = token.type in _ENDS and index != bounds_end
 
 
 @dataclass
@@ -175,6 +211,7 @@ class _Stars(PostLex):
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         tokens = list(islice(stream, _MAX_TOKENS + 1))
+        _mark_keywords(tokens)
         if len(tokens) > _MAX_TOKENS or _least_size(tokens) > MAX_SIZE:
             raise TwtlError(f"the formula has more than {MAX_SIZE:,} operators and operands")
         stack = [_Bracket()]

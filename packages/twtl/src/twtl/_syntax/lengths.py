@@ -12,13 +12,15 @@ from twtl._syntax.printer import show
 from twtl._syntax.tree import (
     And,
     Concat,
+    Forever,
     Hold,
     Leaf,
-    Named,
     Node,
     Not,
     Or,
     Semantics,
+    Shorthand,
+    While,
     Within,
     subformulas,
 )
@@ -40,7 +42,9 @@ def extent(
     match node:
         case Leaf() | Hold() | Not():
             return node.horizon
-        case Named(_, body):
+        case Shorthand():
+            return inside(node.meaning)
+        case While(body) | Forever(body):
             return inside(body)
         case Within(body, start):
             if longest or semantics != "eager":
@@ -68,7 +72,9 @@ def lengths(node: Node, semantics: Semantics) -> Lengths:
     match node:
         case Leaf() | Hold() | Not() | Within():
             return _merged([range(least, node.horizon + 1)])
-        case Named(_, body):
+        case Shorthand():
+            return lengths(node.meaning, semantics)
+        case While(body) | Forever(body):
             return lengths(body, semantics)
         case And(parts) | Or(parts):
             runs = [run for part in parts for run in lengths(part, semantics)]
@@ -81,7 +87,9 @@ def lengths(node: Node, semantics: Semantics) -> Lengths:
 
 def stretches(node: Node, semantics: Semantics) -> bool:
     """Whether `node` can use more samples than its horizon, as a gapped concatenation can."""
-    if semantics == "gapped" and isinstance(node, Named | And | Or):
+    if semantics == "gapped" and isinstance(node, Shorthand):
+        return stretches(node.meaning, semantics)
+    if semantics == "gapped" and isinstance(node, And | Or):
         return any(stretches(part, semantics) for part in subformulas(node))
     return semantics == "gapped" and isinstance(node, Concat)
 

@@ -1,10 +1,10 @@
-"""Concrete syntax to a formula tree: what a hold takes, what binds first, and what names mean."""
+"""Concrete syntax to a formula tree: names, arithmetic, windows and calls."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 from typing import Any, cast
@@ -15,44 +15,39 @@ from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive
 
 from twtl._errors import TwtlError, near_miss
-from twtl._syntax.durations import steps
+from twtl._syntax.chains import AlwaysPrefix, Chains, Link, Piece
 from twtl._syntax.grammar import TextError, syntax_tree
 from twtl._syntax.lengths import check_windows
-from twtl._syntax.printer import CONSTANTS, check_name, show
+from twtl._syntax.printer import CONSTANTS, IDENTIFIER, check_name, show
+from twtl._syntax.terms import Number, Operator, Signal, Term, Word, calculate, earlier_term
 from twtl._syntax.tree import (
-    And,
-    Arithmetic,
     Comparison,
-    Concat,
     Constant,
-    Hold,
     Named,
     Node,
-    Not,
-    Number,
-    Operator,
-    Or,
     Proposition,
     Relation,
     Semantics,
-    Signal,
-    Term,
     Within,
-    calculate,
-    join,
-    walk,
+    earlier,
 )
 
-_FUNCTIONS = ("abs", "sqrt", "min", "max")
+_ARGUMENTS = dict.fromkeys(["abs", "sqrt", "exp", "log", "sin", "cos", "prev"], "one argument")
+_ARGUMENTS |= {"min": "two or more", "max": "two or more", "atan2": "two", "norm": "one or more"}
+_COUNTS = {"one argument": {1}, "two": {2}, "two or more": {2, 3}, "one or more": {1, 2, 3}}
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the reading of a text depends on, besides its definitions."""
+    """What the reading of a text depends on, besides its definitions.
 
-    semantics: Semantics
-    allow_infeasible: bool
-    period: float | None
+    Attributes:
+        checked_under: The reading under which a window too tight for its body is refused, if any.
+        steps: From a duration as it is typed, such as "10" or "0.5 s", to steps.
+    """
+
+    checked_under: Semantics | None
+    steps: Callable[[str], int]
 
 
 def parse_tree(text: str, definitions: Mapping[str, str | Node], options: Options) -> Node:
@@ -95,38 +90,21 @@ def _reading(text: str, name: str | None = None) -> Iterator[None]:
     except (TextError, TwtlError) as error:
         cause = error.located(text) if isinstance(error, TextError) else error
         where = "" if name is None else f"in the definition of {name!r}, "
-        raise TwtlError(f"{where}{cause}") from None
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """A term or a formula, and where it stands. A lone name is a `Signal` until it is used."""
-
-    item: Node | Term
-    start: int
-    end: int
-
-
-@dataclass(frozen=True)
-class _Link:
-    """An operand of a chain: its negations and holds, then the rest."""
-
-    prefixes: Sequence[Token]
-    piece: _Piece
-    start: int
-
-    @cached_property
-    def holds(self) -> list[Token]:
-        return [token for token in self.prefixes if token.type == "HOLD"]
+        dotted = re.search(rf"(?<![`\w.]){IDENTIFIER}(\.{IDENTIFIER})+", text[:1000])
+        hint = (
+            f"\nA . joins stages. If {dotted[0]} is one name, write `{dotted[0]}`" if dotted else ""
+        )
+        raise TwtlError(f"{where}{cause}{hint}") from None
 
 
 @v_args(meta=True)
-class _Reader(Transformer_NonRecursive[Token, _Piece]):
+class _Reader(Transformer_NonRecursive[Token, Piece]):
     """One method for each rule of the grammar."""
 
     def __init__(self, text: str, names: Mapping[str, Node], options: Options) -> None:
         super().__init__(visit_tokens=False)
-        self._text, self._names, self._options = text, names, options
+        self._names, self._options = names, options
+        self._chains = Chains(text, self._node, options.steps)
 
     def read(self, syntax: Tree[Token]) -> Node:
         try:
@@ -136,40 +114,48 @@ class _Reader(Transformer_NonRecursive[Token, _Piece]):
                 raise TextError(str(error.orig_exc), error.obj.meta.start_pos) from None
             raise error.orig_exc from None
 
-    def name(self, meta: Meta, parts: list[Token]) -> _Piece:
-        return _piece(Signal(parts[0].strip("`")), meta)
+    def name(self, meta: Meta, parts: list[Any]) -> Piece:
+        name, index = parts
+        if index is not None and len(index := index[1:-1].strip()) > 9:
+            raise TwtlError("this index is too large")
+        return _piece(Signal(name.strip("`"), index=index and int(index)), meta)
 
-    def number(self, meta: Meta, parts: list[Token]) -> _Piece:
+    def word(self, meta: Meta, parts: list[Token]) -> Piece:
+        return _piece(Word(parts[0][1:-1]), meta)
+
+    def number(self, meta: Meta, parts: list[Token]) -> Piece:
         if not math.isfinite(value := float(parts[0])):
             raise TwtlError("this number is too large")
         return _piece(Number(value), meta)
 
-    def constant(self, meta: Meta, parts: list[Token]) -> _Piece:
+    def constant(self, meta: Meta, parts: list[Token]) -> Piece:
         return _piece(Constant(CONSTANTS[str(parts[0])]), meta)
 
-    def group(self, meta: Meta, parts: list[_Piece]) -> _Piece:
-        return _piece(parts[0].item, meta)
+    def group(self, meta: Meta, parts: list[Piece]) -> Piece:
+        return _piece(parts[0].item, meta)._replace(bracketed=True)
 
-    def call(self, meta: Meta, parts: list[Any]) -> _Piece:
+    def call(self, meta: Meta, parts: list[Any]) -> Piece:
         function, *arguments, _ = parts
-        if function not in _FUNCTIONS:
+        if function not in _ARGUMENTS:
             raise TwtlError(
-                f"unknown function {function[:30]!r}.{near_miss(function[:30], _FUNCTIONS)} "
-                "There are abs, sqrt, min and max. 'Eventually f' is written [f]^[0,b], "
-                "and 'always s' is written H^d s"
+                f"unknown function {function[:30]!r}.{near_miss(function[:30], _ARGUMENTS)} "
+                f"There are {', '.join(_ARGUMENTS)}. Of STL's operators, G is written always f or "
+                "always[a,b] f, F is written [f]^[a,b], and U is written [s until f]^[a,b]"
             )
-        unary = function in ("abs", "sqrt")
-        if unary != (len(arguments) == 1):
-            raise TwtlError(f"{function} takes {'one argument' if unary else 'two or more'}")
+        if min(len(arguments), 3) not in _COUNTS[_ARGUMENTS[function]]:
+            raise TwtlError(f"{function} takes {_ARGUMENTS[function]}")
+        if function == "prev":
+            item = self._defined(arguments[0].item)
+            return _piece(earlier_term(item) if isinstance(item, Term) else earlier(item), meta)
         return _piece(calculate(cast(Operator, str(function)), *map(self._term, arguments)), meta)
 
-    def signed(self, meta: Meta, parts: list[Any]) -> _Piece:
+    def signed(self, meta: Meta, parts: list[Any]) -> Piece:
         term = self._term(parts[-1])
         for _ in range(parts[:-1].count("-")):
             term = calculate("neg", term)
         return _piece(term, meta)
 
-    def sum(self, meta: Meta, parts: list[Any]) -> _Piece:
+    def sum(self, meta: Meta, parts: list[Any]) -> Piece:
         term = self._term(parts[0])
         pairs = zip(map(str, parts[1::2]), parts[2::2], strict=True)
         for operator, run in groupby(pairs, key=lambda pair: pair[0]):
@@ -179,117 +165,59 @@ class _Reader(Transformer_NonRecursive[Token, _Piece]):
 
     product = sum
 
-    def comparison(self, meta: Meta, parts: list[Any]) -> _Piece:
+    def power(self, meta: Meta, parts: list[Piece]) -> Piece:
+        if len(parts) > 2:
+            a, b, c = (self._chains.quote(part.start, part.end) for part in parts[:3])
+            raise TwtlError(f"powers need brackets. Write ({a} ^ {b}) ^ {c} or {a} ^ ({b} ^ {c})")
+        return _piece(calculate("^", *map(self._term, parts)), meta)
+
+    def comparison(self, meta: Meta, parts: list[Any]) -> Piece:
         left, relation, right, *more = parts
         if more:
             raise TextError(
                 "comparisons cannot be chained. For both at once write (a < x) & (x < b), and for "
-                "one after the other (x > a) * (y > b): inside a comparison, * is a product",
+                "one after the other x > a then y > b: inside a comparison, * is a product",
                 more[0].start_pos,
             )
         relation = cast(Relation, str(relation))
         return _piece(Comparison(self._term(left), relation, self._term(right)), meta)
 
     def time(self, meta: Meta, parts: list[Token | None]) -> int:
-        return steps(" ".join(filter(None, parts)), self._options.period)
+        return self._options.steps(" ".join(filter(None, parts)))
 
-    def within(self, meta: Meta, parts: list[Any]) -> _Piece:
-        body, _, start, end, _ = parts
-        window = Within(self._node(body), start, end)
-        if not self._options.allow_infeasible:
-            check_windows(window, self._options.semantics)
+    def within(self, meta: Meta, parts: list[Any]) -> Piece:
+        first, second, _, start, end, _ = parts
+        window = Within(self._node(second or first), start, end, second and self._node(first))
+        if self._options.checked_under:
+            check_windows(window, self._options.checked_under)
         return _piece(window, meta)
 
-    def link(self, meta: Meta, parts: list[Any]) -> _Link:
-        return _Link(parts[:-1], parts[-1], meta.start_pos)
+    def always(self, meta: Meta, parts: list[Any]) -> AlwaysPrefix:
+        return AlwaysPrefix((parts[1], parts[2]) if len(parts) > 1 else None, meta.end_pos)
 
-    def chain(self, meta: Meta, parts: list[Any]) -> _Piece:
-        links: list[_Link] = parts[::2]
-        if len(links) == 1 and not links[0].prefixes:
-            return links[0].piece
-        operands: list[_Piece] = []
-        operators: list[Token] = []
-        first = 0
-        while first < len(parts):
-            last = first
-            while parts[first].holds and self._continues_run(parts[last + 1 : last + 3]):
-                last += 2
-            operands.append(self._operand(parts[first : last + 1]))
-            operators += parts[last + 1 : last + 2]
-            first = last + 2
-        nodes = [self._node(operand) for operand in operands]
-        sequential = [operator.type == "THEN" for operator in operators]
-        if not any(sequential):
-            return _piece(_boolean(nodes, operators), meta)
-        if not all(sequential):
-            raise self._mixed(operands, operators, sequential.index(not sequential[0]))
-        return _piece(join(Concat, nodes), meta)
+    def link(self, meta: Meta, parts: list[Any]) -> Link:
+        return Link(parts[:-1], parts[-1], meta.start_pos)
 
-    def _continues_run(self, following: list[Any]) -> bool:
-        if not following or following[0].type == "THEN":
-            return False
-        return not following[1].holds and self._node(following[1].piece).is_state
+    def chain(self, meta: Meta, parts: list[Any]) -> Piece:
+        if len(parts) == 1 and not parts[0].prefixes:
+            return cast(Piece, parts[0].piece)
+        return _piece(self._chains.read(parts), meta)
 
-    def _operand(self, run: list[Any]) -> _Piece:
-        """One link, or a hold with the run of links that it takes."""
-        head: _Link = run[0]
-        end = run[-1].piece.end
-        if not head.holds:
-            return _Piece(self._negated(head.piece, len(head.prefixes)), head.start, end)
-        hold, *nested = head.holds
-        outside = [token.type for token in head.prefixes].index("HOLD")
-        if nested:
-            raise TextError("a hold cannot take another hold", nested[0].start_pos)
-        states = [self._negated(head.piece, len(head.prefixes) - outside - 1)]
-        states += [self._negated(link.piece, len(link.prefixes)) for link in run[2::2]]
-        if len(states) > 1 and not _joins_comparisons(states):
-            raise TextError(
-                "it is unclear how much this hold takes. Write either\n    "
-                f"{hold} ({self._quote(hold.end_pos or 0, end)})\n  or\n    "
-                f"({self._quote(hold.start_pos or 0, head.piece.end)}) "
-                f"{self._quote(head.piece.end, end)}",
-                run[1].start_pos,
-            )
-        try:
-            duration = steps(hold.partition("^")[2].strip(), self._options.period)
-            held = _Piece(Hold(duration, _boolean(states, run[1::2])), head.start, end)
-        except TwtlError as error:
-            raise TextError(str(error), hold.start_pos) from None
-        return _Piece(self._negated(held, outside), head.start, end)
+    def _node(self, piece: Piece) -> Node:
+        item = self._defined(piece.item)
+        if isinstance(item, Signal):
+            return Proposition(item.name, item.lag, item.index)
+        if isinstance(item, Term):
+            text = self._chains.quote(piece.start, piece.end)
+            advice = f"Compare it, as in {text} > 0" + ". Conjunction is written &" * ("^" in text)
+            if isinstance(item, Word):
+                advice = f"Compare a signal with it, as in gear == {text}. A name goes in backticks"
+            kind = "word" if isinstance(item, Word) else "number"
+            raise TextError(f"{text} is a {kind} where a formula has to be. {advice}", piece.start)
+        return item
 
-    def _mixed(self, operands: list[_Piece], operators: list[Token], at: int) -> TextError:
-        left, middle, right = operands[at - 1 : at + 2]
-        a, b, c = (self._quote(piece.start, piece.end) for piece in (left, middle, right))
-        first, second = operators[at - 1 : at + 1]
-        return TextError(
-            f"mixing {first} with {second} needs brackets. Write either\n"
-            f"    ({a} {first} {b}) {second} {c}\n  or\n    {a} {first} ({b} {second} {c})",
-            second.start_pos,
-        )
-
-    def _negated(self, piece: _Piece, times: int) -> Node:
-        node = self._node(piece)
-        for _ in range(times):
-            node = Not(node)
-        return node
-
-    def _node(self, piece: _Piece) -> Node:
-        match piece.item:
-            case Signal(name):
-                return self._names.get(name) or Proposition(name)
-            case Number() | Arithmetic():
-                text = self._quote(piece.start, piece.end)
-                raise TextError(
-                    f"{text} is a number where a formula has to be. Compare it, as in {text} > 0",
-                    piece.start,
-                )
-        return piece.item
-
-    def _term(self, piece: _Piece) -> Term:
-        item = piece.item
-        if isinstance(item, Signal) and item.name in self._names:
-            item = self._names[item.name]
-        if isinstance(item, Signal | Number | Arithmetic):
+    def _term(self, piece: Piece) -> Term:
+        if isinstance(item := self._defined(piece.item), Term):
             return item
         raise TextError(
             f"{show(item)[:60]} is true or false, so it cannot be part of arithmetic or of a "
@@ -297,29 +225,16 @@ class _Reader(Transformer_NonRecursive[Token, _Piece]):
             piece.start,
         )
 
-    def _quote(self, start: int, end: int) -> str:
-        text = " ".join(self._text[start:end].split())
-        return text if len(text) <= 90 else f"{text[:40]} ... {text[-40:]}"
+    def _defined(self, item: Node | Term) -> Node | Term:
+        """What `item` stands for, if it is a defined name."""
+        if not isinstance(item, Signal) or (node := self._names.get(item.name)) is None:
+            return item
+        if item.index is not None:
+            raise TwtlError(f"{item.name} is true or false, and has no entry {item.index}")
+        for _ in range(item.lag):
+            node = earlier(node)
+        return node
 
 
-def _piece(item: Node | Term, meta: Meta) -> _Piece:
-    return _Piece(item, meta.start_pos, meta.end_pos)
-
-
-def _boolean(operands: Sequence[Node], operators: Sequence[Token]) -> Node:
-    """The operands joined by `&` and `|`, of which `&` binds tighter."""
-    groups = [[operands[0]]]
-    for operator, operand in zip(operators, operands[1:], strict=True):
-        if operator.type == "OR":
-            groups.append([])
-        groups[-1].append(operand)
-    return join(Or, [join(And, group) for group in groups])
-
-
-def _joins_comparisons(states: Sequence[Node]) -> bool:
-    """Whether a hold may take this run without brackets around it."""
-    # In `H^3 (a > 0 & b > 0) & c > 0`, the brackets look like the end of the hold.
-    if isinstance(states[0], And | Or):
-        return False
-    parts = (part for state in states for part in walk(state))
-    return not any(isinstance(part, Proposition | Constant | Named) for part in parts)
+def _piece(item: Node | Term, meta: Meta) -> Piece:
+    return Piece(item, meta.start_pos, meta.end_pos)

@@ -1,92 +1,54 @@
 """The formula tree: frozen dataclasses that check the limits as they are built.
 
-A `Term` is arithmetic over signals, and a `Node` is a formula. A node without `Hold`, `Within` or
-`Concat` is a *state*: it reads one sample, and means `H^0` of itself.
+A node without a hold, a window or a sequence is a *state*: it reads one sample, and means `H^0` of
+itself. A `Shorthand` is kept as the user wrote it, and has a `meaning` in the other nodes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias, TypeVar, assert_never, cast, get_args
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, TypeVar, assert_never, cast, get_args
 
 from twtl._errors import TwtlError
-from twtl._limits import MAX_DEPTH, MAX_HORIZON, MAX_SIZE
+from twtl._limits import MAX_HORIZON
+from twtl._syntax.terms import Measured, Signal, Term, Word, earlier_term, walk
 
 Semantics: TypeAlias = Literal["window", "eager", "gapped"]
 SEMANTICS: tuple[Semantics, ...] = get_args(Semantics)
 
-Operator: TypeAlias = Literal["+", "-", "*", "/", "neg", "abs", "sqrt", "min", "max"]
 Relation: TypeAlias = Literal["<", "<=", ">", ">=", "==", "!="]
 
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
-class _Measured:
-    """What every part of a tree knows of itself, so that no check has to walk the tree."""
-
-    size: int = field(init=False, repr=False)
-    depth: int = field(init=False, repr=False)
+class _Node(Measured):
     horizon: int = field(init=False, repr=False)
     is_state: bool = field(init=False, repr=False)
-    is_plain: bool = field(init=False, repr=False)  # without names, or chains that `join` opens
-    _values: tuple[object, ...] = field(init=False, repr=False)
-    _hash: int = field(init=False, repr=False)
+    is_endless: bool = field(init=False, repr=False)
+    is_plain: bool = field(init=False, repr=False)  # `plain` would leave it as it is
 
     def __post_init__(self) -> None:
-        item = cast("Node | Term", self)
-        below = children(item)
-        size = 1 + sum(child.size for child in below)
-        depth = 1 + max((child.depth for child in below), default=0)
-        horizon = _horizon(item)
-        if size > MAX_SIZE:
-            raise TwtlError(f"the formula has more than {MAX_SIZE:,} operators and operands")
-        if depth > MAX_DEPTH:
-            raise TwtlError(f"the formula is nested more than {MAX_DEPTH} levels deep")
-        if horizon > MAX_HORIZON:
+        super().__post_init__()
+        node = cast("Node", self)
+        below = subformulas(node)
+        if (horizon := _horizon(node)) > MAX_HORIZON:
             raise TwtlError(f"the formula's horizon is more than {MAX_HORIZON:,} samples")
-        timed = isinstance(self, Hold | Within | Concat)
-        is_state = not timed and all(child.is_state for child in below)
-        values = tuple(getattr(self, name) for name in cast(tuple[str], self.__match_args__))
-        vars(self).update(size=size, depth=depth, horizon=horizon, is_state=is_state)
-        vars(self).update(
-            is_plain=_is_plain(item), _values=values, _hash=hash((type(self), values))
-        )
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._values == other._values
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), self._values  # another process has other hashes
+        endless = any(part.is_endless for part in below)
+        if endless and not isinstance(node, And | Named):
+            raise TwtlError(
+                "`always` without bounds stands only at the top of a formula, alone or joined by "
+                "&. Anywhere else write always[a,b], or `f while s` for as long as f takes"
+            )
+        timeless = isinstance(node, Leaf | Not | And | Or | Named | Implies)
+        vars(self).update(horizon=horizon, is_endless=endless or isinstance(node, Forever))
+        vars(self).update(is_state=timeless and all(part.is_state for part in below))
+        vars(self).update(is_plain=_is_plain(node))
 
 
-@dataclass(frozen=True, eq=False)
-class Signal(_Measured):
-    """A numeric signal."""
-
-    name: str
-
-
-@dataclass(frozen=True, eq=False)
-class Number(_Measured):
-    """A finite number."""
-
-    value: float
-
-
-@dataclass(frozen=True, eq=False)
-class Arithmetic(_Measured):
-    """`neg`, `abs` or `sqrt` of one operand, or another operator folded from the left."""
-
-    operator: Operator
-    operands: tuple[Term, ...]
-
-
-class Leaf(_Measured):
+class Leaf(_Node):
     """A formula with no formula inside it."""
 
 
@@ -102,6 +64,12 @@ class Proposition(Leaf):
     """A Boolean signal, or a numeric one that is true where it is positive."""
 
     name: str
+    lag: int = 0
+    index: int | None = None
+
+    @property
+    def signal(self) -> Signal:
+        return Signal(self.name, self.lag, self.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,30 +80,37 @@ class Comparison(Leaf):
     relation: Relation
     right: Term
 
+    def __post_init__(self) -> None:
+        for word, other in ((self.left, self.right), (self.right, self.left)):
+            whole = isinstance(other, Signal) and other.index is None
+            if isinstance(word, Word) and not (whole and self.relation in ("==", "!=")):
+                raise TwtlError('a word is compared with a signal by == or !=, as in gear == "low"')
+        super().__post_init__()
+
 
 @dataclass(frozen=True, eq=False)
-class Not(_Measured):
+class Not(_Node):
     """`!body`."""
 
     body: Node
 
 
 @dataclass(frozen=True, eq=False)
-class And(_Measured):
+class And(_Node):
     """Two or more parts joined by `&`."""
 
     parts: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Or(_Measured):
+class Or(_Node):
     """Two or more parts joined by `|`."""
 
     parts: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Hold(_Measured):
+class Hold(_Node):
     """`H^duration body`: the state `body` holds for `duration + 1` samples."""
 
     duration: int
@@ -144,59 +119,150 @@ class Hold(_Measured):
     def __post_init__(self) -> None:
         if self.duration < 0:
             raise TwtlError(f"a hold cannot last {self.duration} steps")
-        if not self.body.is_state:
-            raise TwtlError(
-                "a hold takes propositions and comparisons joined by &, | and !, "
-                "and no other hold, window or concatenation"
-            )
+        _check_state(self.body, "a hold takes")
         super().__post_init__()
 
 
 @dataclass(frozen=True, eq=False)
-class Within(_Measured):
-    """`[body]^[start,end]`: `body` starts at `start` or later, and is complete by `end`."""
+class Within(_Node):
+    """`[body]^[start,end]`: `body` starts at `start` or later, and is complete by `end`.
+
+    With a `guard` it is `[guard until body]`: that state holds at each sample before `body` starts.
+    """
+
+    body: Node
+    start: int
+    end: int
+    guard: Node | None = None
+
+    def __post_init__(self) -> None:
+        _check_bounds(self.start, self.end)
+        if self.guard is not None:
+            _check_state(self.guard, "before `until` come")
+        super().__post_init__()
+
+    def _below(self, values: tuple[Any, ...]) -> tuple[Measured, ...]:
+        return (self.body,) if self.guard is None else (self.guard, self.body)
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(_Node):
+    """Two or more parts in sequence, associated to the left. `then`: written with that word."""
+
+    parts: tuple[Node, ...]
+    then: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class While(_Node):
+    """`body while guard`: the state `guard` holds until `body` is complete, that sample too."""
+
+    body: Node
+    guard: Node
+
+    def __post_init__(self) -> None:
+        _check_state(self.guard, "after `while` come")
+        super().__post_init__()
+
+
+@dataclass(frozen=True, eq=False)
+class Forever(_Node):
+    """`always body`: from every start, for as long as there are samples."""
+
+    body: Node
+
+
+class Shorthand(_Node):
+    """A way of writing `meaning`, on which alone results depend."""
+
+    @cached_property
+    def meaning(self) -> Node:
+        match node := cast("Named | Implies | Always", self):
+            case Named(_, body):
+                return body
+            case Implies(condition, body):
+                return Or((Not(condition), body))
+            case Always(body, start):
+                return Not(Within(Not(body), start, node.horizon))
+            case _:
+                assert_never(node)
+
+
+@dataclass(frozen=True, eq=False)
+class Named(Shorthand):
+    """`body` under a name. With a `lag`, `body` is that many `prev` of what was named."""
+
+    name: str
+    body: Node
+    lag: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Implies(Shorthand):
+    """`condition -> body`."""
+
+    condition: Node
+    body: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Always(Shorthand):
+    """`always[start,end] body`: from every start in that range."""
 
     body: Node
     start: int
     end: int
 
     def __post_init__(self) -> None:
-        if not 0 <= self.start <= self.end:
-            raise TwtlError(f"a window [a,b] needs 0 <= a <= b, not [{self.start},{self.end}]")
+        _check_bounds(self.start, self.end)
         super().__post_init__()
 
 
-@dataclass(frozen=True, eq=False)
-class Concat(_Measured):
-    """Two or more parts in sequence, associated to the left: `(p0 * p1) * p2`."""
-
-    parts: tuple[Node, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Named(_Measured):
-    """`body` under a name, which serves messages and never changes a result."""
-
-    name: str
-    body: Node
-
-
-Term: TypeAlias = Signal | Number | Arithmetic
 Atom: TypeAlias = Proposition | Comparison
-Node: TypeAlias = Constant | Atom | Not | And | Or | Hold | Within | Concat | Named
+Core: TypeAlias = Constant | Atom | Not | And | Or | Hold | Within | Concat | While | Forever
+Node: TypeAlias = Core | Named | Implies | Always
+
+
+def _check_state(node: Node, place: str) -> None:
+    if not node.is_state:
+        raise TwtlError(
+            f"{place} propositions and comparisons joined by &, | and !, "
+            "and no other hold, window or concatenation"
+        )
+
+
+def _check_bounds(start: int, end: int) -> None:
+    if not 0 <= start <= end:
+        raise TwtlError(f"a window [a,b] needs 0 <= a <= b, not [{start},{end}]")
+
+
+def _horizon(node: Node) -> int:
+    match node:
+        case Leaf():
+            return 0
+        case Hold(steps) | Within(_, _, steps):
+            return steps
+        case Always(body, _, end):
+            return end + body.horizon
+        case Concat(parts):
+            return sum(part.horizon + 1 for part in parts) - 1
+        case Not() | And() | Or() | While() | Forever() | Named() | Implies():
+            return max(part.horizon for part in subformulas(node))
+        case _:
+            assert_never(node)
+
+
+def _is_plain(node: Node) -> bool:
+    below = subformulas(node)
+    opened = below[:1] if isinstance(node, Concat) else below if isinstance(node, And | Or) else ()
+    if isinstance(node, Shorthand) or (isinstance(node, Concat) and node.then):
+        return False
+    return all(part.is_plain for part in below) and type(node) not in map(type, opened)
 
 
 def subformulas(node: Node) -> tuple[Node, ...]:
-    """The formulas directly below `node`."""
-    match node:
-        case Leaf():
-            return ()
-        case Not(body) | Hold(_, body) | Within(body) | Named(_, body):
-            return (body,)
-        case And(parts) | Or(parts) | Concat(parts):
-            return parts
-        case _:
-            assert_never(node)
+    """The formulas directly below `node`, in the order of the text."""
+    return () if isinstance(node, Leaf) else cast("tuple[Node, ...]", node.children)
 
 
 def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
@@ -204,50 +270,16 @@ def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
     match node:
         case Leaf():
             return node
-        case Not(body) | Hold(_, body) | Within(body) | Named(_, body):
-            return replace(node, body=change(body))
+        case Not() | Hold() | Forever() | Named() | Always():
+            return replace(node, body=change(node.body))
+        case Within(body, start, end, guard):
+            return Within(change(body), start, end, guard and change(guard))
+        case While(first, second) | Implies(first, second):
+            return type(node)(change(first), change(second))
         case And(parts) | Or(parts) | Concat(parts):
-            return join(type(node), map(change, parts))
+            return join(type(node), map(change, parts), then=isinstance(node, Concat) and node.then)
         case _:
             assert_never(node)
-
-
-def children(item: Node | Term) -> tuple[Node | Term, ...]:
-    """The nodes or terms directly below `item`."""
-    if isinstance(item, Signal | Number | Arithmetic):
-        return item.operands if isinstance(item, Arithmetic) else ()
-    return (item.left, item.right) if isinstance(item, Comparison) else subformulas(item)
-
-
-def _horizon(item: Node | Term) -> int:
-    match item:
-        case Signal() | Number() | Arithmetic() | Leaf():
-            return 0
-        case Hold(steps) | Within(_, _, steps):
-            return steps
-        case Concat(parts):
-            return sum(part.horizon + 1 for part in parts) - 1
-        case Not() | And() | Or() | Named():
-            return max(child.horizon for child in children(item))
-        case _:
-            assert_never(item)
-
-
-def _is_plain(item: Node | Term) -> bool:
-    below = children(item)
-    opened = below[:1] if isinstance(item, Concat) else below if isinstance(item, And | Or) else ()
-    if isinstance(item, Named) or any(type(child) is type(item) for child in opened):
-        return False
-    return all(child.is_plain for child in below)
-
-
-def walk(item: Node | Term) -> Iterator[Node | Term]:
-    """`item` and everything below it, in the order of the text."""
-    stack = [item]
-    while stack:
-        top = stack.pop()
-        yield top
-        stack.extend(reversed(children(top)))
 
 
 def atoms(node: Node) -> tuple[Atom, ...]:
@@ -255,12 +287,17 @@ def atoms(node: Node) -> tuple[Atom, ...]:
     return tuple(dict.fromkeys(x for x in walk(node) if isinstance(x, Proposition | Comparison)))
 
 
-def signals(item: Node | Term) -> tuple[str, ...]:
+def signals(item: Measured) -> tuple[str, ...]:
     """The names of the signals that `item` reads, in the order of their first use."""
     return tuple(dict.fromkeys(x.name for x in walk(item) if isinstance(x, Proposition | Signal)))
 
 
-def join(kind: type[And | Or | Concat], parts: Iterable[Node]) -> Node:
+def has_then(node: Node) -> bool:
+    """Whether a sequence in `node` is written with `then`, which asks for the eager reading."""
+    return not node.is_plain and any(isinstance(x, Concat) and x.then for x in walk(node))
+
+
+def join(kind: type[And | Or | Concat], parts: Iterable[Node], *, then: bool = False) -> Node:
     """`parts` as one chain, without the brackets that make no difference.
 
     Only the first part of a concatenation is opened: `f * (g * h)` has the verdict of
@@ -270,26 +307,35 @@ def join(kind: type[And | Or | Concat], parts: Iterable[Node]) -> Node:
     for part in parts:
         if isinstance(part, kind) and not (kind is Concat and flat):
             flat.extend(part.parts)
+            then |= isinstance(part, Concat) and part.then
         else:
             flat.append(part)
-    return flat[0] if len(flat) == 1 else kind(tuple(flat))
+    return flat[0] if len(flat) == 1 else Concat(tuple(flat), True) if then else kind(tuple(flat))
 
 
-def calculate(operator: Operator, *operands: Term) -> Term:
-    """`operator` of `operands`, with `-3` as a number and `(a + b) + c` as one chain."""
-    match operator, operands[0]:
-        case "neg", Number(value):
-            return Number(-value)
-        case "+" | "-" | "*" | "/", Arithmetic(inner, first) if inner == operator:
-            return Arithmetic(operator, first + operands[1:])
-    return Arithmetic(operator, operands)
+def earlier(state: Node) -> Node:
+    """`prev(state)`."""
+    _check_state(state, "prev takes arithmetic, or")
+    if isinstance(state, Comparison):
+        return Comparison(earlier_term(state.left), state.relation, earlier_term(state.right))
+    state = rebuilt(state, earlier)
+    return replace(state, lag=state.lag + 1) if isinstance(state, Proposition | Named) else state
 
 
 def unnamed(node: Node) -> Node:
-    """`node` with every name written out: the tree that decides results and equality."""
+    """`node` with every name written out."""
     if isinstance(node, Named):
         return unnamed(node.body)
     return node if node.is_plain else rebuilt(node, unnamed)
+
+
+def plain(node: Node) -> Node:
+    """`node` without shorthand: the tree that decides results and equality."""
+    if isinstance(node, Shorthand):
+        return plain(node.meaning)
+    if isinstance(node, Concat) and node.then:
+        node = Concat(node.parts)
+    return node if node.is_plain else rebuilt(node, plain)
 
 
 def fold_state(
@@ -303,12 +349,22 @@ def fold_state(
     match state:
         case Leaf():
             return leaf(state, wanted)
-        case Named(_, body) | Not(body):
-            return fold_state(body, leaf, every, some, wanted != isinstance(state, Not))
+        case Shorthand():
+            return fold_state(state.meaning, leaf, every, some, wanted)
+        case Not(body):
+            return fold_state(body, leaf, every, some, not wanted)
         case And(parts) | Or(parts):
             values = [fold_state(part, leaf, every, some, wanted) for part in parts]
             return (every if isinstance(state, And) == wanted else some)(values)
-        case Hold() | Within() | Concat():
+        case Hold() | Within() | Concat() | While() | Forever():
             raise AssertionError(f"not a state: {state}")
         case _:
             assert_never(state)
+
+
+def endless(lacking: str) -> TwtlError:
+    """The refusal of an endless formula by an operation that needs an end."""
+    return TwtlError(
+        f"`always` without bounds never ends, so it has no {lacking}. Write always[a,b], or "
+        "`f while s` for a condition that lasts as long as f takes"
+    )

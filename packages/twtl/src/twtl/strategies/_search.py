@@ -1,123 +1,30 @@
-"""A random search for traces that have a given verdict.
-
-`Schedule` walks the formula and decides which states hold at which samples. `Samples` finds values
-of the signals at which some states hold and others do not.
-"""
+"""A random search for which states must hold at which samples, for a formula to have a verdict."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import TypeAlias, assert_never
+from typing import assert_never
 
-import numpy as np
-
-from twtl._formula import Formula
 from twtl._robustness.evaluator import Evaluator
-from twtl._robustness.graph import Graph, Ref
-from twtl._robustness.program import Program
-from twtl._robustness.trace import Array
-from twtl._syntax.lengths import changes, shortest
+from twtl._syntax.lengths import changes, lengths, shortest
 from twtl._syntax.tree import (
     And,
     Concat,
+    Forever,
     Hold,
     Leaf,
-    Named,
     Node,
     Not,
-    Number,
     Or,
     Semantics,
+    Shorthand,
+    While,
     Within,
-    walk,
 )
+from twtl.strategies._samples import Demands, Samples
 
-Demands: TypeAlias = frozenset[tuple[Node, bool]]
-"""States, and the truth that each must have."""
-
-_POPULATION = 256
 _TRIES = 12
 """The alternatives that are tried at one choice."""
-
-
-class Samples:
-    """Samples, as columns of an array (signals, n), within ranges and with defined margins.
-
-    Attributes:
-        ranges: The (low, high) of each signal, in the order of the rows.
-        booleans: The signals that are drawn as Booleans, whose rows hold -1 and +1.
-    """
-
-    def __init__(self, formula: Formula, ranges: Mapping[str, tuple[float, float]]) -> None:
-        numbers = [item.value for item in walk(formula.plain) if isinstance(item, Number)]
-        reach = 2 * min(max(map(abs, [1.0, *numbers])), 1e100)
-        numeric = formula.evaluator.numeric
-        self.booleans = set(formula.signals) - numeric - set(ranges)
-        # A formula of constants reads no signal, but its traces still need a length.
-        names = [*formula.signals, *ranges] or ["time"]
-        self.ranges = {name: ranges.get(name, (-reach, reach)) for name in names}
-        self._landmarks = np.array([0.0, *numbers, *(-number for number in numbers)])
-        self._found: dict[Demands, Array] = {}
-        self._evaluators: dict[Node, Evaluator] = {}
-
-        graph = Graph()
-        for atom in formula.atoms:
-            graph.margin(atom)
-        suspects, graph.checked = [Ref(step) for step in graph.checked], {}
-        self._suspects = len(suspects)
-        self._unchecked = Program(graph, suspects, 0) if suspects else None
-
-    def as_trace(self, samples: Array) -> dict[str, Array]:
-        rows = zip(self.ranges, samples, strict=True)
-        return {name: row > 0 if name in self.booleans else row for name, row in rows}
-
-    def shortfall(self, samples: Array, demands: Demands) -> Array:
-        """How far each sample is from meeting `demands`: zero if it does, and inf if undefined."""
-        defined = self._defined(samples)
-        trace, total = self.as_trace(samples[:, defined]), np.where(defined, 0.0, np.inf)
-        for state, truth in sorted(demands, key=repr):  # a sum that is the same in every process
-            if state not in self._evaluators:
-                self._evaluators[state] = Evaluator(state, "window")
-            values = self._evaluators[state].robustness(trace, every_start=True, tie=1e-300)
-            total[defined] += np.clip(-values if truth else values, 0, 1e300)
-        return total
-
-    def meeting(self, demands: Demands) -> Array:
-        """Some samples that meet `demands`, found by evolution. There may be none."""
-        if demands not in self._found:
-            self._found[demands] = self._evolve(demands)
-        return self._found[demands]
-
-    def _defined(self, samples: Array) -> Array:
-        values = np.empty((self._suspects, 1, samples.shape[1]))
-        if self._unchecked is not None:
-            rows: dict[object, Array] = dict(zip(self.ranges, samples[:, None], strict=True))
-            self._unchecked.run([rows[name] for name in self._unchecked.inputs], values)
-        return np.asarray(~np.isnan(values).any(axis=(0, 1)))
-
-    def _evolve(self, demands: Demands) -> Array:
-        rng = np.random.default_rng(0)
-        low, high = np.array(list(self.ranges.values())).T[..., None]
-        shape = len(low), _POPULATION
-        samples = rng.uniform(low, high, shape)
-        scores = self.shortfall(samples, demands)
-        for _ in range(60 + 5 * len(low)):
-            # A few signals change: anywhere, a little, to a number of the formula, or to another's.
-            moves = [
-                rng.uniform(low, high, shape),
-                samples + rng.normal(size=shape) * (high - low) * 10 ** rng.uniform(-6, 0, shape),
-                rng.choice(self._landmarks, shape),
-                rng.permuted(samples, axis=0),
-            ]
-            moved = np.clip(np.choose(rng.integers(4, size=shape), moves), low, high)
-            offspring = np.where(rng.random(shape) < min(0.5, 2 / len(low)), moved, samples)
-            everyone = np.hstack([offspring, samples])
-            scores = np.concatenate([self.shortfall(offspring, demands), scores])
-            fittest = np.argsort(scores, kind="stable")[:_POPULATION]
-            samples, scores = everyone[:, fittest], scores[fittest]
-            if not scores[-1]:
-                break
-        return samples[:, scores == 0]
 
 
 class Schedule:
@@ -133,15 +40,33 @@ class Schedule:
         self._trail: list[tuple[int, Demands]] = []
         self._setbacks = 0
 
+    def force_whole(self, formula: Evaluator, samples: int, truth: bool) -> bool:
+        """`force`, for a whole formula on a trace of so many `samples`."""
+        once, rules = formula.conjuncts if formula.tree.is_endless else (formula, [])
+        parts: list[tuple[Node, int]] = [(Forever(rule.written), samples - 1) for rule in rules]
+        parts += [(once.written, min(samples - 1, once.tree.horizon))] if once else []
+        if truth:
+            return all(self.force(node, 0, end, True) for node, end in parts)
+        return self._one(
+            range(len(parts)), lambda k: self.force(parts[k][0], 0, parts[k][1], False)
+        )
+
     def force(self, node: Node, i: int, j: int, truth: bool) -> bool:
         """Add demands under which `node` has this truth on i..j. Returns whether it found any."""
-        if j - i < shortest(node, self._semantics):
+        if j - i < shortest(node, self._semantics) and not node.is_endless:
             return not truth
         if node.is_state or isinstance(node, Leaf):
             return self._demand(i, _split(node, truth))
         match node:
-            case Named(_, body):
-                return self.force(body, i, j, truth)
+            case Shorthand():
+                return self.force(node.meaning, i, j, truth)
+            case Forever(body):
+                h = body.horizon
+                if truth:
+                    return all(self.force(body, t, t + h, True) for t in range(i, j + 1))
+                return self._one(range(i, j - h + 1), lambda t: self.force(body, t, t + h, False))
+            case While():
+                return self._while(node, i, j, truth)
             case Not(body):
                 return self.force(body, i, i + body.horizon, not truth)
             case Hold(duration, body):
@@ -155,16 +80,55 @@ class Schedule:
                 if truth == isinstance(node, And):
                     return all(self.force(part, i, j, truth) for part in parts)
                 return self._one(range(len(parts)), lambda k: self.force(parts[k], i, j, truth))
-            case Within(body, start, end):
-                e = min(j, i + end)
-                times = range(i + start, e - shortest(body, self._semantics) + 1)
-                if truth:
-                    return self._one(times, lambda t: self.force(body, t, e, True))
-                return all(self.force(body, t, e, False) for t in times)
+            case Within():
+                return self._within(node, i, min(j, i + node.end), truth)
             case Concat():
                 return self._sequence(node, i, j, truth)
             case _:
                 assert_never(node)
+
+    def _within(self, node: Within, i: int, j: int, truth: bool) -> bool:
+        body, guard = node.body, node.guard
+        times = range(i + node.start, j - shortest(body, self._semantics) + 1)
+        if truth:
+            return self._one(
+                times, lambda t: self._kept(guard, i, t) and self.force(body, t, j, True)
+            )
+
+        def none_until(stop: int) -> bool:
+            """No attempt succeeds up to `stop`, where time or the guard ends the window."""
+            ended = stop + 1 >= times.stop or (
+                guard is not None and self.force(guard, stop, stop, False)
+            )
+            return ended and all(
+                self.force(body, t, j, False) for t in range(times.start, stop + 1)
+            )
+
+        stops = range(i, times.stop)
+        return self._one(stops, none_until) if guard and stops else none_until(times.stop - 1)
+
+    def _while(self, node: While, i: int, j: int, truth: bool) -> bool:
+        runs = lengths(node, self._semantics)
+        ends = [i + x for run in runs for x in range(run.start, min(run.stop, j - i + 1))]
+
+        def met(k: int) -> bool:
+            return self._kept(node.guard, i, ends[k] + 1) and self.force(
+                node.body, i, ends[k], True
+            )
+
+        def broken_at(time: int) -> bool:
+            ended = time > ends[-1] or self.force(node.guard, time, time, False)
+            last = max((end for end in ends if end < time), default=i - 1)
+            return ended and self.force(node.body, i, last, False)
+
+        return (
+            self._one(range(len(ends)), met)
+            if truth
+            else self._one(range(i, ends[-1] + 2), broken_at)
+        )
+
+    def _kept(self, guard: Node | None, start: int, stop: int) -> bool:
+        return guard is None or all(self.force(guard, t, t, True) for t in range(start, stop))
 
     def _sequence(self, node: Concat, i: int, j: int, truth: bool) -> bool:
         if self._semantics == "gapped" and not truth:
