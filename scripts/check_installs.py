@@ -129,9 +129,10 @@ def lowest_versions():
 def check_platform(top, wheels, platform):
     """On a system that can't be tried here, every dependency has a wheel."""
     (top / "ours.txt").write_text("\n".join(wheel.as_uri() for wheel in wheels.values()))
+    resolve = UV, "pip", "compile", "--only-binary=:all:", "--no-python-downloads"
     for python in ("3.11", "3.13"):
         target = f"--python-platform={platform}", f"--python-version={python}"
-        found = run(UV, "pip", "compile", "--only-binary=:all:", *target, top / "ours.txt", cwd=top)
+        found = run(*resolve, *target, top / "ours.txt", cwd=top)
         assert ("\nbox2d==" in found) == PLATFORMS[platform], f"Box2D on {platform}, {python}"
     print(f"All three resolve for {platform}")
 
