@@ -49,6 +49,7 @@ nav:
       - scaling.md
   - Monitor and plan:
       - check.md
+      - logs.md
       - monitoring.md
       - explanations.md
       - deadlines.md

@@ -151,22 +151,26 @@ def test_a_rule_for_every_row_of_a_spreadsheet(check, doors, code):
 @pytest.mark.parametrize(
     ("times", "period", "message"),
     [
-        (["0", "0,5", "1", "2", "2,5"], "0.5", "line 7: column 'Timestamp' jumps from 1 to 2"),
-        (["0", "1", "2", "0", "1"], "1", "jumps from 2 to 0"),
-        (["6:00:00", "6:00:10", "6:00:20", "6:01:00", "6:01:10"], "10", "jumps from 6:00:20"),
-        (["6:00:00", "6:00:10", "6:00:20", "6:00:30", "6:00:40"], "1", "10 s apart"),
+        (["0", "0,5", "1", "2", "2,5"], "0.5", "gap: from 1.5 s to 2 s, after line 6"),
+        (["0", "1", "2", "0", "1"], "1", "line 7: column 'Timestamp' goes back"),
+        (["6:00:00", "6:00:10", "6:00:20", "6:01:00", "6:01:10"], "10", "gap: from 30 s to 60 s"),
+        (
+            ["6:00:00", "6:00:10", "6:00:20", "6:00:30", "6:00:40"],
+            "1",
+            "`H^4s Door` was met at 4 s (line 4)",
+        ),
         (["23:59:40", "23:59:50", "0:00:00", "0:00:10", "0:00:20"], "10", "satisfied"),
         (["6:00:00", "6:00:00", "6:00:01", "6:00:01", "6:00:02"], "0.5", "satisfied"),
         (["0", "498", "1010", "1500", "1993"], "0.5", "satisfied"),
     ],
 )
-def test_times_must_agree_with_the_period(check, times, period, message):
+def test_steps_of_the_period_are_timed_by_the_clock(check, times, period, message):
     assert message in check("H^4 Door", oven(*["yes"] * 5, times=times), "--period", period)[1]
 
 
-def test_a_gap_in_the_times_of_an_archive_is_refused(check):
+def test_a_gap_in_the_times_of_an_archive_is_unknown(check):
     np.savez("log.npz", time=np.array([0, 1, 2, 5], "datetime64[s]"), x=np.ones(4))
-    assert "jumps" in check("H^3 x", None, "--period", "1", file="log.npz")[1]
+    assert check("H^3 x", None, "--period", "1", file="log.npz")[0] == 3
 
 
 def test_an_early_verdict_names_no_sample_past_the_end(check):

@@ -87,7 +87,7 @@ def test_an_ambiguous_mark_is_settled_by_its_column_or_by_the_user(tmp_path):
         ("x,ok\n-,-\n1,true\n", "line 2: .* units"),
         ("x,ok\n1,true\n\n2,maybe\n", "line 4: column 'ok' holds 'maybe'"),
         ("x,ok\n1,true\n2,3\n", "line 3: .* true and false"),
-        ("x,ok\n1,true\n0,5,true\n", "line 3 has 3 cells"),
+        ("x,ok\n1,true\n0,5,true\n", "line 3: it has 3 cells"),
         ("x,ok\n1,true\nx,ok\n", "line 3: .* a second table"),
         ("x;ok\n1,234;true\n", "line 2: .*--decimal"),
         ("x;ok\n1.234;true\n", "line 2: .*--decimal"),
@@ -138,3 +138,67 @@ def test_a_column_of_words_is_read_as_truth_values_or_refused(tmp_path, suffix):
     assert read("OPEN", "shut", "open")["Door"].tolist() == [True, False, True]
     with pytest.raises(twtl.TwtlError, match="'ajar', which is not open or shut"):
         read("ajar", "ajar", "open")
+
+
+@pytest.mark.parametrize("columns", [["x"], None])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("t  x  y\n0  1  5\n1     5\n2  1  5\n", "line 3: it has 2 cells"),
+        ("t  x  y\n0     5\n1  1  5\n2  1  5\n", "line 2: it has 2 cells"),
+        ("x\n1\n\n1\n", "line 3: it is blank"),
+        ("x\n\n1\n1\n", "line 2: it is blank"),
+        ("x,\n1,\n,\n1,\n", "line 3: it is blank"),
+    ],
+)
+def test_a_blank_that_could_be_read_in_two_ways_is_refused(tmp_path, content, message, columns):
+    with pytest.raises(twtl.TwtlError, match=message):
+        read(tmp_path, content, columns)
+
+
+def test_blank_lines_around_one_column_are_no_samples(tmp_path):
+    assert read(tmp_path, "\nx\n1\n2\n\n\n", ["x"])["x"].tolist() == [1, 2]
+
+
+def test_a_null_among_parquet_categories_is_missing(tmp_path):
+    path = tmp_path / "log.parquet"
+    pq.write_table(pa.table({"door": pa.array(["open", None, "shut"]).dictionary_encode()}), path)
+    table = twtl.read_table(path, ["door"], words={"door": {"open": True, "shut": False}})
+    np.testing.assert_equal(table["door"], [1, np.nan, -1])
+
+
+@pytest.mark.parametrize("columns", [["x"], None])
+def test_two_parquet_columns_of_one_name(tmp_path, columns):
+    pq.write_table(pa.table([[1], [2]], names=["x", "x"]), tmp_path / "log.parquet")
+    with pytest.raises(twtl.TwtlError, match="columns 1 and 2 are both named 'x'"):
+        twtl.read_table(tmp_path / "log.parquet", columns)
+
+
+def test_a_row_of_totals_is_no_sample_even_where_rows_are_counted(tmp_path):
+    with pytest.raises(twtl.TwtlError, match="line 5: column 'time' holds 'Total'"):
+        read(tmp_path, "time,x\n0,1\n1,2\n2,3\nTotal,6\n", ["x"])
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_where_a_block_ends_makes_no_difference(tmp_path, content, monkeypatch):
+    monkeypatch.setattr("twtl._tables.files.BLOCK", 5)
+    for columns in (("x", "ok"), None):
+        table = read(tmp_path, content, columns)
+        assert {name: values.tolist() for name, values in table.items()} == EXPECTED
+
+
+def test_a_cell_far_down_settles_the_decimal_mark(tmp_path):
+    table = read(tmp_path, "x;n\n" + "1.234;0\n" * 20_000 + "0,5;0\n", ["x"])
+    assert table["x"][[0, -1]].tolist() == [1234, 0.5]
+
+
+def test_words_and_vectors(tmp_path):
+    options = {"text": ["gear"], "vectors": ["goal"]}
+    text = read(
+        tmp_path, "gear,goal[0],goal[1]\nNone,1,2\n,3,4\nN/A,,\n", ["gear", "goal"], **options
+    )
+    columns = {"gear": ["None", None, ""], "goal": [[1.0, 2], [3, 4], None]}
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    for table in (text, twtl.read_table(tmp_path / "log.parquet", ["gear", "goal"], **options)):
+        assert table["gear"].tolist() == ["None", "", ""]
+        np.testing.assert_equal(table["goal"], [[1, 2], [3, 4], [np.nan, np.nan]])

@@ -16,6 +16,8 @@ from ._builder import sin as sin
 from ._builder import sqrt as sqrt
 from ._builder import until as until
 from ._builder import within as within
+from ._check.logs import check_log as check_log
+from ._check.report import LogReport as LogReport
 from ._deadlines.learning import LearnedDeadlines as LearnedDeadlines
 from ._deadlines.learning import learn_deadlines as learn_deadlines
 from ._deadlines.relaxation import WindowTiming as WindowTiming

@@ -1,28 +1,21 @@
 """`twtl check FORMULA FILE`."""
 
 import argparse
-import io
-import math
 import os
 import re
 import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
 
-import numpy as np
-
-from twtl._builder import within
-from twtl._check.report import Report
+from twtl._check.logs import check_log
+from twtl._check.report import LogReport
 from twtl._errors import TwtlError
-from twtl._formula import Formula, parse
 from twtl._limits import MAX_CHARACTERS
-from twtl._robustness.trace import Array
 from twtl._syntax.tree import SEMANTICS
-from twtl._tables.cells import Words, fold
-from twtl._tables.delimited import DelimitedTable
-from twtl._tables.files import read_table
+from twtl._tables.cells import Words
+from twtl._tables.clock import SECONDS
+from twtl._tables.stamps import DATE_ORDERS
 
 EXIT_CODES = {True: 0, False: 1, None: 3}
 ERROR = 2
@@ -48,17 +41,27 @@ def _parser() -> argparse.ArgumentParser:
         "check",
         help="check a trace against a formula",
         description="Check a trace against a formula, from its first sample.",
-        epilog="exit code: 0 satisfied, 1 violated, 2 error, 3 trace too short to tell",
+        epilog="exit code: 0 satisfied, 1 violated, 2 error, 3 too short, or a gap matters",
     )
     add = check.add_argument
     add("formula", metavar="FORMULA", help="such as '[H^10 x > 0.5]^[0,100]', or @PATH of a file")
     add("file", metavar="FILE", help="CSV, TSV, Parquet or NPZ, or - for standard input")
-    add("--semantics", choices=SEMANTICS, default="window", help="the reading (default: window)")
+    add("--semantics", choices=SEMANTICS, help="the reading (default: window)")
     add("--json", action="store_true", help="print one line of JSON")
     add("--explain", action="store_true", help="show every sub-formula")
     add("--plot", metavar="PATH", type=Path, help="draw the explanation in a .png, .svg or .pdf")
     add("--define", metavar="NAME=FORMULA", action="append", default=[], help="name a part")
-    add("--period", metavar="SECONDS", type=float, help="between samples, for durations like 2s")
+    add("--period", metavar="SECONDS", type=float, help="the length of a step, as in H^3")
+    clock = check.add_mutually_exclusive_group().add_argument
+    clock("--time", metavar="COLUMN", help="the log's clock, where that is not plain")
+    clock("--no-clock", dest="time", action="store_const", const=False, help="count rows instead")
+    add("--time-unit", choices=SECONDS, help="what the clock counts, where that is not plain")
+    add("--dates", choices=DATE_ORDERS, help="the order of day, month and year, as in 01/02/2024")
+    add(
+        "--hold",
+        action="store_true",
+        help="a value stands until the next, over gaps and empty cells",
+    )
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where 1,234 is ambiguous")
     add(
         "--words",
@@ -74,41 +77,29 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _check(options: argparse.Namespace) -> int:
-    formula = parse(
+    same = (
+        "period",
+        "time",
+        "time_unit",
+        "dates",
+        "hold",
+        "decimal",
+        "always",
+        "allow_infeasible",
+        "to_end",
+    )
+    report = check_log(
         _formula_text(options.formula),
+        sys.stdin.buffer if options.file == "-" else options.file,
         options.semantics,
         definitions=_definitions(options.define),
-        period=options.period,
-        allow_infeasible=options.allow_infeasible,
+        words=_words(options.words),
+        **{name: getattr(options, name) for name in same},
     )
-    words, wanted = _words(options.words), formula.signals or None
-    if options.file == "-":
-        table = DelimitedTable(
-            cast(io.BufferedReader, sys.stdin.buffer), wanted, options.decimal, words
-        )
-        whole = options.to_end or options.always or not wanted
-        if whole or (sys.stdin.buffer.seekable() and not sys.stdin.buffer.isatty()):
-            trace, ended = table.arrays(options.period), True
-        else:
-            trace, ended = _until_settled(formula, table)
-    else:
-        given = {"decimal": options.decimal, "words": words, "period": options.period}
-        trace, ended = read_table(options.file, wanted, **given), True
-    if not trace:
-        raise TwtlError("the table has no column of numbers or truth values")
-    for name, column in trace.items():
-        if column.ndim != 1:
-            raise TwtlError(
-                f"signal {name!r} has shape {column.shape}, and the command checks one trace, of "
-                "shape (T,). In Python, formula.satisfied takes a batch"
-            )
-    if options.always and (last := len(column) - 1) > formula.horizon:
-        formula = ~within(~formula, 0, last)
-    report = Report.of(formula, trace, ended=ended)
     if options.plot:
         _save_plot(report, options.plot)
     print((report.json if options.json else report.text)(parts=options.explain), flush=True)
-    return EXIT_CODES[report.explanation.satisfied]
+    return EXIT_CODES[report.satisfied]
 
 
 def _formula_text(argument: str) -> str:
@@ -142,25 +133,10 @@ def _words(arguments: Sequence[str]) -> Words:
             )
         name, true, false = map(str.strip, parts.groups())
         words[name] = {true: True, false: False}
-    return fold(words)
+    return words
 
 
-def _until_settled(formula: Formula, table: DelimitedTable) -> tuple[dict[str, Array], bool]:
-    """The rows of a live stream up to the verdict, and whether that was all of them."""
-    monitor = formula.monitor()
-    columns: dict[str, list[float | bool]] = {name: [] for name in formula.signals}
-    for line, sample in table.samples():
-        for name, value in sample.items():
-            if math.isnan(value):
-                raise TwtlError(f"line {line}: signal {name!r} is NaN or missing")
-            columns[name].append(value)
-        if monitor.update(sample).verdict is not None:
-            break
-    trace = {name: np.array(values) for name, values in columns.items()}
-    return trace, monitor.state.verdict is None
-
-
-def _save_plot(report: Report, path: Path) -> None:
+def _save_plot(report: LogReport, path: Path) -> None:
     if path.suffix.casefold() not in (".png", ".svg", ".pdf"):
         raise TwtlError(f"--plot takes a path that ends in .png, .svg or .pdf, not {str(path)!r}")
     os.environ.setdefault("MPLBACKEND", "agg")

@@ -1,4 +1,4 @@
-"""The cells of one column of a text table, as numbers or truth values."""
+"""The cells of one column, as numbers, truth values or words."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from twtl._errors import TwtlError
-from twtl._robustness.trace import Array
+from twtl._robustness.trace import Array, as_numbers, read_signal
+from twtl._tables.table import Cells, LineError
 
 Decimal: TypeAlias = Literal[".", ","]
 Words: TypeAlias = Mapping[str, dict[str, bool]]
@@ -53,6 +53,24 @@ def is_numeral(cell: str) -> bool:
     return _NUMERAL.fullmatch(_tidy(cell)) is not None
 
 
+def as_text(cells: Cells) -> list[str]:
+    if isinstance(cells, list):
+        return cells
+    return list(map(str, cells.astype(str) if cells.dtype.kind in "SM" else cells))
+
+
+def read_words(cells: Cells, _: Array) -> Array:
+    """A signal of words, with "" for a missing one. `None` is a word unless it is a null."""
+    if not isinstance(cells, list) and cells.dtype.kind == "O":
+        cells = ["" if cell is None else str(cell) for cell in cells]
+    texts = as_text(cells)
+    known = {
+        text: "" if is_missing(text) and _tidy(text) != "none" else text.strip()
+        for text in set(texts)
+    }
+    return np.array([known[text] for text in texts], str)
+
+
 class Column:
     """Reads the cells of column `name`, and learns its decimal mark from those that show it.
 
@@ -67,35 +85,54 @@ class Column:
         self._truths = _TRUTHS | self._words
         self._decimal = decimal
         self._points_may_group = points_may_group
-        self._boolean: bool | None = None
+        self._first_value = math.inf
+        self._took_points = False
+        self.boolean = False
 
-    def array(self, cells: Sequence[str], lines: Sequence[int]) -> Array:
-        """A whole column. With a value missing, truth values become +1 and -1 beside NaN."""
+    def read(self, cells: Cells, lines: Array) -> Array:
+        """Some cells as numbers, with truth values as +1 and -1 and missing ones as NaN."""
+        if not isinstance(cells, list) and not (self._words and cells.ndim == 1):
+            return self._typed(cells)
+        cells = as_text(cells)
         if self._points_may_group:
             self._decimal = self._decimal or _first_mark(cells)
-        if self._decimal == "." or not (self._decimal or self._points_may_group):
+        pointed = self._decimal == "." or not (self._decimal or self._points_may_group)
+        if pointed and not (self.boolean or self._words):
             with suppress(ValueError):
-                return np.array([cell or "nan" for cell in cells], dtype=np.float64)
-        self._decimal = self._decimal or _first_mark(cells)
-        known: dict[str, float | bool] = {}
-        for cell, line in zip(cells, lines, strict=True):
+                numbers = np.array([c or "nan" for c in cells] if "" in cells else cells, float)
+                if not np.isnan(numbers).all():
+                    self._first_value = min(self._first_value, lines[0])
+                self._took_points = self._took_points or "." in "".join(cells)
+                return numbers
+        self._decimal = self._decimal or ("." if self._took_points else _first_mark(cells))
+        known: dict[str, float] = {}
+        for cell, line in zip(cells, lines.tolist(), strict=True):
             if cell not in known:
-                known[cell] = self.value(cell, line)
-        if self._boolean and not all(isinstance(value, bool) for value in known.values()):
-            known = {cell: 2.0 * value - 1 for cell, value in known.items()}
+                known[cell] = self._value(cell, line)
         return np.array([known[cell] for cell in cells])
 
-    def value(self, cell: str, line: int) -> float | bool:
-        """One cell. A missing value is NaN."""
+    def _typed(self, values: Array) -> Array:
+        if values.dtype.kind == "O":
+            self.boolean = isinstance(next((v for v in values.flat if v is not None), 0), bool)
+        if values.ndim == 1 and values.dtype.kind in "OU":
+            with suppress(TypeError):
+                if all(value is None or is_missing(value) for value in values):
+                    return np.full(len(values), np.nan)
+        values = read_signal({self.name: values}, self.name)
+        self.boolean |= values.dtype.kind == "b"
+        return as_numbers(values, np.dtype(float)) if values.dtype.kind == "b" else values
+
+    def _value(self, cell: str, line: int) -> float:
         text = _tidy(cell)
-        if text in _MISSING:
+        if text in _MISSING and text not in self._words:
             return math.nan
-        value = self._truths[text] if text in self._truths else self._number(text, cell, line)
-        if self._boolean is None:
-            self._boolean = isinstance(value, bool)
-        elif self._boolean != isinstance(value, bool):
-            above = "true and false" if self._boolean else "numbers"
-            raise self._error(cell, line, f"but the cells above it are {above}")
+        boolean = text in self._truths
+        value = 2.0 * self._truths[text] - 1 if boolean else self._number(text, cell, line)
+        if self._first_value == math.inf:
+            self._first_value, self.boolean = line, boolean
+        elif self.boolean != boolean:
+            others = "true and false" if self.boolean else "numbers"
+            raise self._error(cell, line, f"but its other cells are {others}")
         return value
 
     def _number(self, text: str, cell: str, line: int) -> float:
@@ -123,15 +160,15 @@ class Column:
             why = "which is not a number, true or false"
             if self._words:
                 why = f"which is not {' or '.join(self._words)}"
-            elif self._boolean is None:
+            elif line < self._first_value:
                 why += (
                     ". If that row gives units, delete it or start it with '# '. For a column of "
                     "words, give --words COLUMN=TRUE/FALSE (in Python, words=)"
                 )
             raise self._error(cell, line, why) from None
 
-    def _error(self, cell: str, line: int, why: str) -> TwtlError:
-        return TwtlError(f"line {line}: column {self.name!r} holds {cell!r:.40}, {why}")
+    def _error(self, cell: str, line: int, why: str) -> LineError:
+        return LineError(line, f"column {self.name!r} holds {cell!r:.40}, {why}")
 
 
 def _tidy(cell: str) -> str:

@@ -1,55 +1,259 @@
-"""A table's own column of times, set against the sampling period that a formula assumes."""
+"""A column of times as seconds: its unit, its direction, and whether it is the clock at all."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from twtl._errors import TwtlError
 from twtl._robustness.trace import Array
+from twtl._syntax.durations import check_period
+from twtl._tables.cells import Column, as_text, is_numeral
+from twtl._tables.clock_names import unit_in
+from twtl._tables.stamps import DATE_ORDERS, DAY, DateOrder, Stamps, not_a_time
+from twtl._tables.table import Batch, Cells, LineError, UnclearError
 
-_NAME = re.compile(r"(date[ _]?)?time[ _]?(stamp)?([ _(\[].{1,7})?|t([ _]?[(\[].*)?", re.I)
-_OF_DAY = re.compile(r"(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
-_HALF_DAY = 12 * 3600
+TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns", "min", "h", "d"]
+SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "d": DAY}
+
+_NO_CLOCK = "or --no-clock to count rows (in Python, time=)"
 
 
-def time_column(names: Sequence[str]) -> int | None:
-    """The place of the first column with a name such as `time`, `Timestamp` or `t (s)`."""
-    return next((place for place, name in enumerate(names) if _NAME.fullmatch(name)), None)
+@dataclass(frozen=True)
+class Timing:
+    """What the user says about time. `read_table` describes each."""
+
+    period: float | None = None
+    time: str | Literal[False] | None = None
+    time_unit: TimeUnit | None = None
+    dates: DateOrder | None = None
+    hold: bool = False
+
+    def __post_init__(self) -> None:
+        check_period(self.period)
+        if not (self.time in (None, False) or isinstance(self.time, str)):
+            raise TwtlError(f"time is the name of a column, or False for none, not {self.time!r}")
+        if self.time_unit not in (None, *SECONDS):
+            raise TwtlError(f"time_unit is one of {', '.join(SECONDS)}, not {self.time_unit!r}")
+        if self.dates not in (None, *DATE_ORDERS):
+            raise TwtlError(f"dates is one of {', '.join(DATE_ORDERS)}, not {self.dates!r}")
+
+    @property
+    def asks_for_clock(self) -> bool:
+        return bool(self.period or self.time or self.time_unit or self.dates)
 
 
-def check_clock(name: str, cells: Sequence[str], lines: Sequence[int], period: float) -> None:
-    """Refuse times that skip rows. Times of day must also agree with `period`.
+class Clock(NamedTuple):
+    """The seconds from the earliest row to each, in the order of time, to within `noise`."""
 
-    Plain numbers may be in any unit. Cells that are neither are not checked.
+    name: str
+    unit: str
+    times: Array
+    noise: float
+    newest_first: bool
+
+
+class Candidate:
+    """A column that may be the clock, or a column of dates with one of times of day.
+
+    It is `plain` if its name leaves no doubt. Any other must also run one way.
     """
-    steps, in_seconds = _steps(cells)
-    if not (steps > 0).any():
-        return
-    # Times may be rounded more coarsely than the rows are spaced.
-    usual = max(np.median(steps), steps[steps > 0].min())
-    if (jumps := np.flatnonzero((steps > 1.6 * usual) | (steps < 0))).size:
-        row = int(jumps[0]) + 1
-        raise TwtlError(
-            f"line {lines[row]}: column {name!r} jumps from {cells[row - 1]} to {cells[row]}, and "
-            "durations need evenly spaced rows. Fill in or resample the log, or check a part of it"
+
+    def __init__(
+        self, places: Sequence[int], numbers: Column, *, plain: bool, stamped: bool
+    ) -> None:
+        self.places, self.name, self.plain = places, numbers.name, plain
+        self.stamped = stamped
+        self._numbers, self._stamps = numbers, Stamps(self.name)
+        self._last_unit: tuple[str, float] | None = None
+        self._settled = False
+
+    def settle(self) -> None:
+        """Keep to what the rows so far have shown, since they will be forgotten."""
+        self.plain = self._settled = True
+
+    def cells(self, batch: Batch) -> Cells:
+        first, *second = map(batch.cells, self.places)
+        if second:
+            return list(map(" ".join, zip(as_text(first), as_text(second[0]), strict=True)))
+        if isinstance(first, list):
+            return first
+        if first.ndim != 1 and first.size != max(first.shape, default=0):
+            raise TwtlError(
+                f"the times in {self.name!r} have shape {first.shape}. Give one trace, {_NO_CLOCK}"
+            )
+        return first.ravel()
+
+    def read(self, cells: Cells, lines: Array) -> Array:
+        if isinstance(cells, list) or cells.dtype.kind in "OSU":
+            cells = as_text(cells)
+            if self.stamped:
+                return self._stamps.read(cells, lines)
+        elif cells.dtype.kind in "Mm":
+            if (empty := np.flatnonzero(np.isnat(cells))).size:
+                raise not_a_time(self.name, "", lines[empty[0]])
+            return cells
+        try:
+            numbers = self._numbers.read(cells, lines)
+        except LineError as error:
+            cell = str(cells[np.searchsorted(lines, error.line)])
+            raise error if is_numeral(cell) else not_a_time(self.name, cell, error.line) from None
+        if (wrong := np.flatnonzero(~np.isfinite(numbers) | self._numbers.boolean)).size:
+            raise not_a_time(self.name, str(cells[wrong[0]]), lines[wrong[0]])
+        return numbers
+
+    def clock(self, values: Array, lines: Array, timing: Timing) -> Clock | None:
+        """None if the column turns out not to be a clock."""
+        ticks, unit, cycle = self._ticks(values, lines, timing)
+        newest_first = bool(np.sign(np.diff(ticks)).sum() < 0)
+        times = ticks[0] - ticks if newest_first else ticks - ticks[0]
+        if cycle:
+            steps = np.diff(times, prepend=0)
+            times += cycle * np.cumsum((-cycle < steps) & (steps < -0.75 * cycle))
+        steps = np.diff(times)
+        back = np.flatnonzero(steps < 0)
+        if not self.plain and len(steps) and (len(back) > len(steps) / 10 or not steps.any()):
+            return None
+        if back.size:
+            raise LineError(
+                lines[back[0] + 1],
+                f"column {self.name!r} goes {'forward' if newest_first else 'back'} in time, "
+                "against the other rows. Sort the rows, or check each run by itself. If it is "
+                "not the clock, give --time or --no-clock (in Python, time=)",
+            )
+        noise = float(
+            np.spacing(np.abs(ticks).max().astype(values.dtype if values.dtype == "f4" else float))
         )
-    if in_seconds and abs(steps.sum() - period * len(steps)) > 0.05 * steps.sum() + usual:
-        raise TwtlError(
-            f"by column {name!r} the rows are {steps.mean():.3g} s apart, "
-            f"and the period is given as {period:g} s"
+        if not unit:
+            if not (self._settled and self._last_unit):
+                self._last_unit = self._unit(ticks, steps, timing)
+            unit, seconds = self._last_unit
+            times, noise = times * seconds, noise * seconds
+        if not (
+            self.plain or self.stamped or not len(steps) or agrees(np.diff(times), timing.period)
+        ):
+            raise UnclearError(
+                f"column {self.name!r} may be the clock. Give --time {self.name!r}, {_NO_CLOCK}"
+            )
+        times = times[-1] - times[::-1] if newest_first else times
+        return Clock(self.name, unit, times, 2 * noise, newest_first)
+
+    def _ticks(self, values: Array, lines: Array, timing: Timing) -> tuple[Array, str, int]:
+        """The stamps as numbers, what kind they are if those are seconds, and when they wrap."""
+        if values.dtype.kind in "Mm":
+            return (
+                (values - values[0]) / np.timedelta64(1, "s"),
+                "dates" if values.dtype.kind == "M" else "durations",
+                0,
+            )
+        if values.ndim == 1:
+            return values.astype(float), "", 0
+        ticks, dated = self._stamps.seconds(values, lines, timing.dates)
+        if dated:
+            return ticks, "dates", 0
+        if self._stamps.may_be_minutes:
+            if not (self._settled and self._last_unit):
+                self._last_unit = self._last_field(ticks, timing), 1
+            if self._last_unit[0] == "s":
+                return ticks / 60, "minutes and seconds", 3600
+        if self._stamps.minutes_first:
+            return ticks, "minutes and seconds", 3600
+        twelve_hours = ticks.min() >= 3600 and ticks.max() < 13 * 3600
+        return ticks, "times of day", DAY // 2 if twelve_hours else DAY
+
+    def _last_field(self, ticks: Array, timing: Timing) -> str:
+        """The unit of the 05 in `12:05`."""
+        name, steps = self.name.casefold(), np.abs(np.diff(ticks))
+        if timing.time_unit in ("s", "min"):
+            return timing.time_unit
+        if "h:m" in name or not steps.any() or agrees(steps, timing.period):
+            return "min"
+        # A stopwatch starts at zero. A time of day with a wrong period seldom does.
+        if "m:s" in name or (ticks[0] == 0 and agrees(steps / 60, timing.period)):
+            return "s"
+        raise UnclearError(
+            f"column {self.name!r} may hold hours and minutes, or minutes and seconds. Give the "
+            "unit of its last field: --time-unit min or --time-unit s (in Python, time_unit=)"
+        )
+
+    def _unit(self, ticks: Array, steps: Array, timing: Timing) -> tuple[str, float]:
+        if unit := timing.time_unit or unit_in(self.name):
+            return unit, SECONDS[unit]
+        if not steps.any():
+            return "s", 1
+        first, usual, steps = ticks[0], lower_median(steps[steps > 0]), steps[:100_000]
+        hundreds = np.divmod(ticks[:100_000], 100)
+        if (
+            usual < 20
+            and 100 <= hundreds[0][0] < 2400
+            and np.ptp(hundreds[0])
+            and hundreds[1].max() < 60
+        ):
+            raise UnclearError(
+                f"column {self.name!r} looks like HHMMSS. Write it with colons, or if it is a "
+                "plain number give --time-unit (in Python, time_unit=)"
+            )
+        counts = usual == 1 and steps.all() and not (first % 1 or (steps % 1).any())
+        if timing.period and counts and first < 1e9:
+            return "periods", timing.period
+        fitting = {unit for unit in SECONDS if agrees(steps * SECONDS[unit], timing.period)}
+        for unit in ("s", "ms", "us", "ns"):
+            # From 2001 to 2039. Microseconds since boot can be as large, but step further.
+            step = usual * SECONDS[unit]
+            if 1e9 < first * SECONDS[unit] < 2.2e9 and (step <= 600 or step % 900 == 0):
+                fitting.add(unit)
+        if len(fitting) == 1:
+            return (unit := fitting.pop()), SECONDS[unit]
+        against = (
+            f", which is not --period {timing.period:g} in any unit"
+            if timing.period and not fitting
+            else ""
+        )
+        raise UnclearError(
+            f"column {self.name!r} steps by {usual:.6g}{against}. Give its unit, as in --time-unit "
+            f"s, ms, us or ns (in Python, time_unit=), {_NO_CLOCK}"
         )
 
 
-def _steps(cells: Sequence[str]) -> tuple[Array, bool]:
-    """From each row to the next, and whether that is known to be in seconds."""
-    pointed = [cell.replace(",", ".") for cell in cells]
-    try:
-        return np.diff(np.array(pointed, float)), False
-    except ValueError:
-        found = [match for cell in pointed if (match := _OF_DAY.search(cell))]
-    if len(found) < len(cells):
-        return np.zeros(0), False
-    seconds = np.array([match.groups() for match in found], float) @ [3600, 60, 1]
-    # A clock of 12 or of 24 hours starts again.
-    return np.diff(seconds).round(6) % _HALF_DAY, True
+def lower_median(values: Array) -> float:
+    return float(np.partition(values, (middle := (len(values) - 1) // 2))[middle])
+
+
+def agrees(steps: Array, period: float | None) -> bool:
+    """Whether a good share of `steps` are about `period`. Coarse stamps agree on average."""
+    if not period or not len(steps):
+        return False
+    if (np.abs(steps - period) <= 0.25 * period).mean() >= 0.25:
+        return True
+    tick = lower_median(steps[steps > 0]) if steps.any() and not steps.all() else 0
+    regular = steps[steps <= 1.5 * tick]
+    return bool(tick and abs(regular.sum() - period * len(regular)) < 0.05 * regular.sum() + tick)
+
+
+def one_clock(found: Sequence[tuple[Candidate, Clock | TwtlError]]) -> Clock | None:
+    """The clock, of the readings of all candidates. Several will do if they agree."""
+    plain = [pair for pair in found if pair[0].plain]
+    if any(not isinstance(clock, UnclearError) for _, clock in plain):
+        found = plain
+    faults = [fault for _, fault in found if isinstance(fault, TwtlError)]
+    clocks = [clock for _, clock in found if isinstance(clock, Clock)]
+    # A column whose unit is not known gives way to one whose unit is.
+    if faults := [f for f in faults if not (clocks and isinstance(f, UnclearError))]:
+        raise faults[0]
+    if not clocks:
+        return None
+    finest = max(clocks, key=lambda clock: np.count_nonzero(np.diff(clock.times)))
+    for clock in clocks:
+        if clock is not finest:
+            steps = np.diff(clock.times)
+            slack = lower_median(steps[steps > 0]) if steps.any() else np.inf
+            if (
+                np.abs(clock.times - finest.times).max() > slack
+                or clock.newest_first != finest.newest_first
+            ):
+                raise UnclearError(
+                    f"columns {finest.name!r} and {clock.name!r} are both clocks, and they differ. "
+                    "Choose one with --time (in Python, time=)"
+                )
+    return finest

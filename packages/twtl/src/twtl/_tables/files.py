@@ -1,21 +1,22 @@
 """One call that reads a trace from a file."""
 
 import os
-import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-import numpy as np
-
-from twtl._errors import TwtlError, require
-from twtl._robustness.trace import Array, read_signal
-from twtl._tables.cells import Column, Decimal, Words, fold
-from twtl._tables.clock import check_clock, time_column
-from twtl._tables.delimited import DelimitedTable, locate
-
-_Select = Callable[[Sequence[str], Callable[[str], Any]], dict[str, Array]]
+from twtl._errors import TwtlError
+from twtl._robustness.trace import Array
+from twtl._tables.archives import npz_table, parquet_table
+from twtl._tables.cells import Decimal, fold
+from twtl._tables.clock import TimeUnit, Timing
+from twtl._tables.delimited import BLOCK, delimited_table
+from twtl._tables.grid import Samples, as_signal, on_period
+from twtl._tables.log import Log, Selection
+from twtl._tables.stamps import DateOrder
+from twtl._tables.table import Table
 
 
 def read_table(
@@ -24,86 +25,74 @@ def read_table(
     *,
     decimal: Decimal | None = None,
     words: Mapping[str, Mapping[str, bool]] | None = None,
+    text: Iterable[str] = (),
+    vectors: Iterable[str] = (),
     period: float | None = None,
+    time: str | Literal[False] | None = None,
+    time_unit: TimeUnit | None = None,
+    dates: DateOrder | None = None,
+    hold: bool = False,
 ) -> dict[str, Array]:
     """A trace from a `.parquet`, an `.npz`, or a text file such as CSV or TSV.
 
-    Pass `columns=formula.signals` to read only those, in any letter case. By default, every column
-    of numbers or truth values is read. A missing value is NaN. `decimal` settles whether `1,234` is
-    a little over one or over a thousand, where no other cell of its column does. `words` reads
-    columns of words as truth values, as in `{"door": {"open": True, "shut": False}}`. With
-    `period`, the seconds between rows, a table whose column of times has a gap is refused.
+    Each row is a sample, unless `period`, `time`, `time_unit` or `dates` is given. Then the rows
+    are placed by the file's clock, and a gap is NaN, as a missing value is.
+
+    Args:
+        path: The file.
+        columns: Those to read, in any letter case, such as `formula.signals`. By default, every
+            column of numbers or truth values.
+        decimal: Settles whether `1,234` is a little over one or over a thousand, where no other
+            cell of its column does.
+        words: Columns to read as truth values, as in `{"door": {"open": True, "shut": False}}`.
+        text: Columns to read as words, with "" for a missing one.
+        vectors: Signals with several numbers a row, from lists or from `goal[0]`, `goal[1]`, ...
+        period: The seconds between samples. A row that would have no sample is refused.
+        time: The clock's column where that is not plain, or False to count rows.
+        time_unit: What the clock counts, where that is not plain.
+        dates: The order of day, month and year, where the dates do not show it.
+        hold: Whether a value stands until the next, over gaps and empty cells.
     """
-    if decimal not in (None, ".", ","):
-        raise TwtlError(f"decimal is '.' or ',', not {decimal!r}")
+    timing = Timing(period, time, time_unit, dates, hold)
+    wanted = None if columns is None else _names(columns)
+    selection = Selection(wanted, decimal, fold(words or {}), _names(text), _names(vectors))
+    with open_table(path, selection) as table:
+        log = Log(table, selection, timing, by_clock=timing.asks_for_clock)
+        log.read_all()
+        if not (hold or log.may_have_clock):
+            found, truths = log.columns()
+            return {name: as_signal(values, name in truths) for name, values in found.items()}
+        rows = log.timeline()
+        trace = (on_period(rows, period) if rows.clock else Samples(rows)).trace()
+        return {n: x.T if n in log.batched else x for n, x in trace.items()}
+
+
+@contextmanager
+def open_table(path: str | os.PathLike[str], selection: Selection) -> Iterator[Table]:
+    """The table in a file. An error inside the block is given the file's name."""
     path = Path(path)
-    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    folded = fold(words or {})
-    select = partial(_select, wanted=wanted, words=folded, period=period)
+    archive = {".parquet": parquet_table, ".pq": parquet_table, ".npz": npz_table}.get(
+        path.suffix.casefold()
+    )
     try:
-        match path.suffix.casefold():
-            case ".parquet" | ".pq":
-                return _read_parquet(path, select)
-            case ".npz":
-                return _read_npz(path, select)
-            case _:
-                with path.open("rb") as stream:
-                    return DelimitedTable(stream, wanted, decimal, folded).arrays(period)
+        with path.open("rb") as stream:
+            blocks = iter(partial(stream.read, BLOCK), b"")
+            with (
+                archive(stream) if archive else nullcontext(text_table(blocks, selection)) as table
+            ):
+                yield table
     except OSError as error:
         raise TwtlError(f"{path}: {error.strerror or error}") from None
     except TwtlError as error:
-        raise TwtlError(f"{path}: {error}") from None
+        message = str(error)
+        if archive and message.startswith("line "):
+            message = f"row {message.removeprefix('line ')}"
+        raise TwtlError(f"{path}: {message}") from None
 
 
-def _read_parquet(path: Path, select: _Select) -> dict[str, Array]:
-    arrow, parquet = require("pyarrow"), require("pyarrow.parquet")
-    try:
-        with path.open("rb") as stream:
-            file = parquet.ParquetFile(stream)
-            names = file.schema_arrow.names
-            return select(names, lambda name: file.read([name])[name].to_numpy())
-    except arrow.ArrowException as error:
-        raise TwtlError(f"this is not a Parquet file that can be read: {error}") from None
+def text_table(blocks: Iterator[bytes], selection: Selection) -> Table:
+    return delimited_table(blocks, selection.wanted or (), selection.worded)
 
 
-def _read_npz(path: Path, select: _Select) -> dict[str, Array]:
-    def array(name: str) -> Any:
-        try:
-            return archive[name]
-        except ValueError as error:
-            raise TwtlError(f"{name!r} is not a plain array, and is not read: {error}") from None
-
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return select(archive.files, array)
-    except zipfile.BadZipFile as error:
-        raise TwtlError(f"this is not an archive from numpy.savez: {error}") from None
-
-
-def _select(
-    names: Sequence[str],
-    column: Callable[[str], Any],
-    wanted: Sequence[str] | None,
-    words: Words,
-    period: float | None,
-) -> dict[str, Array]:
-    def read(name: str, stored: str) -> Array:
-        values = column(stored)
-        if name.casefold() in words and values.ndim == 1:
-            cells = list(map(str, values))
-            return Column(name, None, words).array(cells, range(1, len(cells) + 1))
-        return read_signal({name: values}, name)
-
-    if period and (clock := time_column(names)) is not None:
-        times = list(map(str, column(names[clock])))
-        check_clock(names[clock], times, range(1, len(times) + 1), period)
-    if wanted is not None:
-        return {name: read(name, names[i]) for name, i in locate(wanted, names).items()}
-    arrays = {}
-    for name in names:
-        try:
-            arrays[name] = read(name, name)
-        except TwtlError:  # Text, dates and the like are left out, unless they were asked for.
-            if name.casefold() in words:
-                raise
-    return arrays
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
