@@ -191,6 +191,7 @@ def both_halves():
             table().assign(ball_status="out"),
             "line 2: column 'ball_status' holds 'out', which is not alive or dead",
         ),
+        (table().assign(time="00:01.5"), "its times are text"),
         (table().assign(in_play=2), "sample 1 says 2"),
         (table().assign(ball_z=11.0), "has to be in metres"),
         (both_halves(), "change ends"),

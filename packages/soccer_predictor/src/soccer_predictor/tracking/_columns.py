@@ -38,6 +38,8 @@ def read_columns(path: Path, decimal: Literal[".", ","] | None, rated: bool) -> 
     used.pop("time" if rated and "frame" in used else "frame", None)
     if twice := [names for names in used.values() if len(names) > 1]:
         raise SoccerError(f"two of its columns are named {twice[0][1]!r}.")
+    if "time" in used and used["time"][0] not in table:
+        raise SoccerError("its times are text. Give seconds, or --rate and a column `frame`.")
     # read_table leaves out a column of text. Asked for by name, it says which cell is at fault.
     if left_out := [name for (name,) in used.values() if name not in table]:
         table |= twtl.read_table(path, left_out, decimal=decimal, words=_WORDS)
