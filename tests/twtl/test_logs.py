@@ -160,6 +160,18 @@ def test_rows_of_one_instant_are_one_sample_if_they_fill_different_columns(check
     assert check("H^2s !a", pulse, "--hold")[0] == 1
 
 
+def test_a_row_that_repeats_the_deadlines_stamp_is_in_time(check):
+    log = csv("time_s,x", [0, 1, 2, 3, 3, 4, 5, 6], [0, 0, 0, 0, 1, 0, 0, 0])
+    assert [check(formula, log)[0] for formula in ("[x]^[0,3s]", "H^3s !x")] == [0, 1]
+
+
+def test_a_far_deadline_does_not_coarsen_a_short_log(check):
+    times = np.sort(np.random.default_rng(0).uniform(0, 10, 50))
+    report = check("[x > 1]^[0,24h]", csv("time_s,x", times, np.arange(50) % 2), "--hold --json")[1]
+    assert report["satisfied"] is None
+    assert report["clock"]["moved"] <= 0.1
+
+
 def test_jitter_never_excuses_a_missed_deadline(check):
     log = csv("time_s,x", [0, 1, 2, 3, 4.1, 5], [0, 0, 0, 0, 1, 1])
     assert check("[x]^[0,4s]", log, "--period 1")[0] == 1
@@ -192,6 +204,8 @@ def test_the_next_stage_does_not_wait_for_a_step_that_the_stamps_happen_to_share
     [
         ("H^1s x", "x,y\n1,1\n", "", "--time COLUMN, or .* --period"),
         ("H^1s x", "time,x\n0,1\n0.5,1\n", "", "--time-unit"),
+        ("H^1s x", "n,x\n0,1\n", "--period 1 --time-unit ms", "Name it with --time"),
+        ("[H^6s x]^[0,5s]", "time_s,x\n0,1\n0.123,1\n", "", "would do is 6(.|\n)*A step is 1 s"),
         ("H^1s x", "time,x\n0,1\n", "--time clock", "no column 'clock'"),
         ("H^2 x", "t,x\n0,1\n1,1\n1.4,1\n3.6,1\n", "--time t --time-unit s", "--period"),
         ("H^3s x == 0", "time_s,x\n0,no\n1,no\n2,no\n9,no\n", "", "is Boolean"),

@@ -124,24 +124,24 @@ def _own_grid(task: Task, rows: Timeline, period: Fraction | None) -> Grid | Non
 
 def _fine_grid(task: Task, rows: Timeline, period: Fraction, reach: float, span: float) -> Grid:
     lengths = task.lengths(period)
-    if not lengths and not task.stepwise:
+    if not lengths and not task.stepwise:  # only the order of the rows matters
         step = exactly(rows.usual or 1)
-        most = max(_MOST, 2 * len(rows))
-        return fitted(
-            rows, step * max(math.ceil(span / step / most), 1), span, 2 * len(rows), math.inf
-        )
-    shortest = float(min(lengths, default=period))
-    budget = min(
-        max(1000 * span / shortest, _FEWEST), _MOST, _affordable(task.outline, span / reach)
-    )
-    precision = max(shortest / 100, min(rows.usual / 2, shortest / 10))
+        unit = step * max(math.ceil(span / step / max(_MOST, 2 * len(rows))), 1)
+        return fitted(rows, unit, span, 2 * len(rows), math.inf)
+    shortest = min(float(min(lengths, default=period)), span or math.inf)
+    # A stamp says when a held value changed, but of other values only when they were looked at.
+    sparse = rows.hold and rows.usual > shortest / 5
+    precision = max(shortest / 100, 0 if sparse else min(rows.usual / 2, shortest / 10))
+    span = max(span, reach / 4)
+    budget = max(min(max(1000 * span / shortest, _FEWEST), _MOST), 2 * len(rows))
+    budget = min(budget, _affordable(task.outline, span / (reach or 1)))
     # A log that is written on change keeps the period that it was sampled at, if that is given.
     kept = bool(rows.hold and task.period)
     unit = common([*lengths, period] if kept or not lengths else lengths)
-    grid = fitted(rows, unit, span, max(budget, 2 * len(rows)), precision)
+    grid = fitted(rows, unit, span, budget, precision)
     if task.stepwise and not (kept and grid.step == period):
-        # The next stage starts at once, and not after a step that stamps share.
-        grid = fitted(rows, unit, span, max(budget, 2 * len(rows)), precision, finest=True)
+        # The next stage starts at once, and not after a step that the stamps happen to share.
+        grid = fitted(rows, unit, span, budget, precision, finest=True)
     return grid
 
 
@@ -152,7 +152,7 @@ def _affordable(formula: Formula, horizons: float) -> float:
     horizon = (math.inf, math.inf, math.inf, 1500, 200)[min(_nesting(formula.plain), 4)]
     if formula.endless:
         horizon = min(horizon, math.sqrt(1e8 / max(horizons, 1)))
-    return horizon * max(horizons, 1e-9)
+    return horizon * horizons
 
 
 def _nesting(node: Node) -> int:
@@ -161,10 +161,7 @@ def _nesting(node: Node) -> int:
     if isinstance(node, Within):
         return min(below, 2) + 2 if below else 1
     if isinstance(node, Concat):
-        return max(
-            below,
-            3 if any(isinstance(part, And) and not part.is_state for part in node.parts) else 2,
-        )
+        return max(below, 2 + any(isinstance(x, And) and not x.is_state for x in node.parts))
     return below
 
 

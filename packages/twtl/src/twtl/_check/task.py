@@ -95,7 +95,13 @@ class Task:
         try:
             return self._with_steps(step, period, self.allow_infeasible)
         except TwtlError as error:
-            raise TwtlError(f"{error}\nA step is {float(step):.6g} s here.") from None
+            fault = error
+        # The fault is told in the longest steps that show it.
+        try:
+            self._with_steps(coarse := common(self.lengths(period)) or step, period, False)
+        except TwtlError as error:
+            fault, step = error, coarse
+        raise TwtlError(f"{fault}\nA step is {float(step):.6g} s here.")
 
     def _with_steps(self, step: Fraction, period: Fraction, allow_infeasible: bool) -> Formula:
         counts = tuple(

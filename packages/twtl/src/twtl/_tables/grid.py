@@ -157,15 +157,15 @@ def fitted(
 ) -> Grid:
     """A grid whose step divides `unit`, on which no row moves by more than `precision` seconds.
 
-    It has each row at its own time if `span` seconds then take no more than `budget` samples. It
-    is the coarsest such grid, unless the `finest` is asked for.
+    It has each row at its own time if `span` seconds then take no more than `budget` samples, or
+    two a row. It is the coarsest such grid, unless the `finest` is asked for.
     """
     assert rows.times is not None
     grid = _exact(rows, unit)
-    if grid is None or span / grid.step > budget:
-        parts = max(float(unit) * budget / max(span, float(unit)), 1)
+    if grid is None or span / grid.step > max(budget, 2 * len(rows)):
+        parts = max(float(unit) * budget / (span or float(unit)), 1)
         power = 10 ** int(math.log10(parts))
-        grid = Grid(unit / (int(parts / power) * power))
+        grid = Grid(unit / max(n * power for n in (1, 2, 4, 5, 8) if n * power <= parts + 1e-9))
     elif finest or not np.diff(rows.times).all():  # rows that share a stamp need a sample each
         parts = min(max(budget * float(grid.step) / max(span, float(grid.step)), 1), 1000)
         grid = replace(grid, step=grid.step / 10 ** int(math.log10(parts)))
@@ -204,15 +204,11 @@ def place(rows: Timeline, grid: Grid, needed: float = math.inf, most: float = ma
         times = np.where(np.abs(times - nearest) <= grid.slack, nearest, times)
         usual = float(grid.beat) if abs(usual - grid.beat) <= 2 * grid.slack else usual
     slots, sources = _slots(times, step, rows.tolerance), np.arange(len(times))
-    if (
-        not rows.hold
-        and (before := np.flatnonzero(np.diff(times) > GAP * usual + rows.tolerance)).size
-    ):
+    if not rows.hold:
+        before = np.flatnonzero(np.diff(times) > GAP * usual + rows.tolerance)
         ends = np.maximum(_slots(times[before] + usual, step, rows.tolerance), slots[before] + 1)
-        slots, sources = (
-            np.insert(slots, before + 1, ends),
-            np.insert(sources, before + 1, _UNKNOWN),
-        )
+        slots = np.insert(slots, before + 1, ends)
+        sources = np.insert(sources, before + 1, _UNKNOWN)
     whole = True
     if not (np.diff(slots) > 0).all():
         slots, sources = _changes(rows.columns, slots, sources)
@@ -233,14 +229,10 @@ def place(rows: Timeline, grid: Grid, needed: float = math.inf, most: float = ma
             f"{slots[-1] * step:.6g} s. Check a part of it at a time"
         )
     starts = np.diff(sources, prepend=-2).astype(bool) & (sources != _UNKNOWN)
-    moved = float(np.abs(slots[starts] * step - rows.times[sources[starts]]).max())
-    moved = moved if moved > rows.tolerance else 0
-    if (
-        len(slots) == len(rows) == slots[-1] + 1
-        and (sources >= 0).all()
-        and whole
-        and moved <= grid.slack
-    ):
+    moves = np.abs(slots[starts] * step - rows.times[sources[starts]])
+    moved = float(moves.max(initial=0, where=(slots[starts] <= needed) & (moves > rows.tolerance)))
+    each_a_sample = whole and len(slots) == len(rows) == slots[-1] + 1 and (sources >= 0).all()
+    if each_a_sample and moves.max() <= max(grid.slack, rows.tolerance):
         return Samples(rows, grid.step, moved=moved)
     refined = rows.hold or abs(usual - step) > rows.tolerance or grid.beat != grid.step
     return Samples(rows, grid.step, slots, sources, whole, moved, refined)

@@ -177,6 +177,10 @@ class Log:
         ]
         if clock := one_clock(readings):
             return timed(rows, clock, self._timing.period)
+        if self._by_clock and len(rows) and (self._timing.time_unit or self._timing.dates):
+            raise UnclearError(
+                "no column is plainly a clock. Name it with --time (in Python, time=)"
+            )
         return held(rows) if rows.hold else rows
 
     def forget(self, count: int, timeline: Timeline) -> None:

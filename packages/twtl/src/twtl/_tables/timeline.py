@@ -79,7 +79,7 @@ def timed(rows: Timeline, clock: Clock, period: float | None) -> Timeline:
         )
     tolerance = min(max(clock.noise, 1e-6 * usual), usual / 4)
     tick = _tick(times, tolerance, clock.unit)
-    if abs(usual - tick) <= tolerance and not steps.all():
+    if abs(usual - tick) <= tolerance and np.count_nonzero(steps) <= 0.8 * len(steps):
         times = _spread(times, tick, period)
         steps = np.diff(times)
         usual, tick = lower_median(steps), 0
