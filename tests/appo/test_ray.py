@@ -107,6 +107,13 @@ def test_collectors_train_and_a_lost_one_is_a_clear_error(cluster, tmp_path):
     assert appo.train(task, resume=True, **options).summary["steps"] > 2990
 
 
+def test_a_refusal_on_a_worker_comes_back_as_one_message(cluster, tmp_path):
+    task = appo.Task(Field, FORMULA, ("x", "y", "vx", "vy"), offline=lambda seen: seen[0])
+    machine = appo.Machine(ray=cluster.address)
+    with pytest.raises(appo.AppoError, match=r"^In the run .*appo.0: The offline policy failed"):
+        appo.compare([task], ["appo"], [0], tmp_path, machine=machine, quiet=True, **SMALL)
+
+
 def test_under_uv_run_the_working_folder_is_not_uploaded(cluster, tmp_path, monkeypatch):
     from ray._private import ray_constants
     from ray._private.runtime_env import uv_runtime_env_hook
