@@ -41,6 +41,7 @@ nav:
   - Overview: index.md
   - install.md
   - Tutorial: tutorial.md
+  - patterns.md
   - Train:
       - environments.md
       - demonstrations.md

@@ -164,6 +164,9 @@ def peers():
             compare(f"Every start of 10^6, {name}", task.every_start(), (x, x, x, x[:20_000]))
             x = kind(4096, task.horizon + 1)
             compare(f"4,096 traces, {name}", task.batch(), (x, x, x, x[:16]))
+    for kind in (noise, smooth):
+        x, label = kind(10**6), f"Every start of 10^6, horizon 137, {kind.__name__}"
+        compare(label, Task(13, 137).every_start()[:3], (x,) * 3)
     for task in tasks:
         x = noise(10**6).astype(np.float32)
         label = f"Every start of 10^6, horizon {task.horizon:,}, noise in float32"

@@ -13,9 +13,7 @@ import numpy as np
 
 import twtl
 
-MISSION = twtl.parse(
-    "[H^2 A]^[0,6] * ([H^1 B]^[0,3] | [H^1 C]^[1,4]) * [H^1 D]^[0,6]", semantics="eager"
-)
+MISSION = twtl.parse("[H^2 A]^[0,6] then ([H^1 B]^[0,3] | [H^1 C]^[1,4]) then [H^1 D]^[0,6]")
 WORLD = twtl.grid_world("""
     . . . # . . D
     . # A . . # .
@@ -78,9 +76,7 @@ def learn():
     traces = [recording(rng) for _ in range(300)]
     good = [trace for trace in traces if MISSION.satisfied(trace)]
     bad = [trace for trace in traces if not MISSION.satisfied(trace)]
-    shape = twtl.parse(
-        "[H^2 A]^[0,99] * ([H^1 B]^[0,99] | [H^1 C]^[1,99]) * [H^1 D]^[0,99]", semantics="eager"
-    )
+    shape = twtl.parse("[H^2 A]^[0,99] then ([H^1 B]^[0,99] | [H^1 C]^[1,99]) then [H^1 D]^[0,99]")
     learned = twtl.learn_deadlines(shape, good, bad)
     print(f"  From {len(good)} good and {len(bad)} bad runs: {learned.formula}")
     print(f"  It misclassifies {learned.misclassified}.")

@@ -1,11 +1,9 @@
 """Relaxation by its definition, and the small cases that brute force can check."""
 
 import math
-import os
 
 import numpy as np
 import reference
-from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import twtl
@@ -27,16 +25,6 @@ TRICKY = [
     "[!B until A]^[1,2] * ([B]^[0,1] while A)",
     "([A]^[0,0] | [B]^[0,2]) * [A until [B]^[0,1]]^[0,2]",
 ]
-
-
-def quick(examples):
-    """Seeded settings. TWTL_THOROUGH=20 runs twenty times the examples."""
-    return settings(
-        max_examples=examples * int(os.environ.get("TWTL_THOROUGH", "1")),
-        derandomize=True,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
 
 
 def tasks(semantics=None, *, max_depth=2, max_duration=2):

@@ -1,5 +1,6 @@
 """What the tests of evaluation share: settings, words, and formulas with traces."""
 
+import os
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -15,6 +16,8 @@ from twtl.strategies import formulas
 
 
 def examples(count):
+    """Seeded settings. TWTL_THOROUGH=20 runs twenty times the examples."""
+    count *= int(os.environ.get("TWTL_THOROUGH", "1"))
     return settings(
         max_examples=count, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
     )

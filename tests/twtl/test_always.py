@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import reference
 from brute_force import shifted
-from cases import as_if_large, cut, examples, random_trace, samples, seeds, word
+from cases import as_if_large, cut, examples, missions, random_trace, samples, seeds, word
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -156,10 +156,13 @@ def test_a_long_trace_of_a_sequence_is_judged_in_pieces(monkeypatch):
 
 
 @examples(150)
-@given(endless | formulas(max_depth=2, prev=True).filter(lambda phi: phi.horizon < 15), seeds)
+@given(
+    endless | (formulas(max_depth=2, prev=True) | missions()).filter(lambda phi: phi.horizon < 20),
+    seeds,
+)
 def test_a_gap_is_unknown_and_a_verdict_holds_whatever_it_hides(phi, seed):
     rng, length = np.random.default_rng(seed), phi.horizon + 4
-    filled = {name: values + 0.0 for name, values in random_trace(seed, 6, length).items()}
+    filled = {name: values + 0.0 for name, values in random_trace(seed, 40, length).items()}
     lost = {name: rng.random(length) < 0.15 for name in filled}
     filled = {name: np.where(lost[name], x, x[0]) for name, x in filled.items()}
     trace = {name: np.where(lost[name], np.nan, x[0]) for name, x in filled.items()}
@@ -250,3 +253,12 @@ def test_progress_follows_each_oldest_open_attempt():
     features = dict(zip(progress.feature_names, progress.features[0].tolist(), strict=True))
     assert features["[A]^[0,9]: elapsed"] == pytest.approx(0.5)
     assert features["[B]^[0,9]: elapsed"] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("rule", ["{}", "always (C -> ({}))"])
+@pytest.mark.parametrize(("deadline", "verdict"), [(7, True), (6, None), (1, False)])
+def test_a_gap_in_a_stage_matters_only_if_meeting_it_there_would(rule, deadline, verdict):
+    trace = {name: 2.0 * x - 1 for name, x in word("C - - - - - A - - B" + " -" * 12).items()}
+    trace["A"][1] = math.nan
+    phi = twtl.parse(rule.format(f"[A]^[0,9] then [B]^[0,{deadline}]"))
+    assert phi.explain(trace, gaps=True).satisfied is verdict

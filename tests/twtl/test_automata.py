@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from brute_force import as_trace, as_word, quick, random_trace, seeds, tasks
+from brute_force import as_trace, as_word, random_trace, seeds, tasks
+from cases import examples
 from hypothesis import assume, given
 
 import twtl
@@ -57,7 +58,7 @@ def test_readings_and_overlapping_attempts(text, word, verdicts):
         assert twtl.parse(text, semantics).automaton().accepts(letters) == verdict
 
 
-@quick(150)
+@examples(150)
 @given(tasks(max_depth=3), seeds)
 def test_automaton_monitor_and_offline_verdict_agree(phi, rng):
     automaton = phi.automaton()
@@ -73,7 +74,7 @@ def test_automaton_monitor_and_offline_verdict_agree(phi, rng):
     assert verdict == phi.satisfied(trace)
 
 
-@quick(100)
+@examples(100)
 @given(tasks())
 def test_whole_and_minimal_automata_accept_exactly_the_satisfying_words(phi):
     assume(phi.horizon <= 6)
@@ -91,7 +92,7 @@ def test_whole_and_minimal_automata_accept_exactly_the_satisfying_words(phi):
     assert len(set(classes)) == len(automaton.states)
 
 
-@quick(60)
+@examples(60)
 @given(tasks())
 def test_each_letter_passes_exactly_the_guard_of_its_step(phi):
     automaton = phi.automaton()
@@ -102,7 +103,7 @@ def test_each_letter_passes_exactly_the_guard_of_its_step(phi):
             assert taken == [automaton.step(state, letter)]
 
 
-@quick(100)
+@examples(100)
 @given(tasks())
 def test_witness_is_a_shortest_satisfying_word(phi):
     assume(phi.horizon <= 6)

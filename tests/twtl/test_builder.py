@@ -1,4 +1,6 @@
+import pickle
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pytest
@@ -59,3 +61,38 @@ def test_refusals(build, message):
 def test_python_never_drops_half_of_a_formula():
     with pytest.raises(TypeError, match=r"\(a < x\) & \(x < b\)"):
         hold(1, 0 < x < 1)
+
+
+def test_the_builder_has_every_operator():
+    x, goal, gear = map(twtl.signal, ("x", "goal", "gear"))
+    a, b = twtl.proposition("A"), twtl.proposition("B")
+    reach = twtl.within(a, 0, 5).then(twtl.until(~a, b, 0, 3)).while_(gear != "reverse")
+    near = twtl.norm(goal) + twtl.norm(goal[0], x) ** 2 > twtl.prev(x)
+    waves = twtl.atan2(twtl.sin(x), twtl.cos(x)) < twtl.log(2 ** twtl.exp(x))
+    phi = reach & twtl.always(twtl.prev(a).implies(twtl.always(near | waves, 1, "2s", period=1)))
+    assert str(phi) == (
+        '(([A]^[0,5] then [!A until B]^[0,3]) while gear != "reverse") & (always (prev(A) -> '
+        "(always[1,2] (norm(goal) + norm(goal[0], x) ^ 2 > prev(x) | "
+        "atan2(sin(x), cos(x)) < log(2 ^ exp(x))))))"
+    )
+    assert phi == twtl.parse(str(phi)) == pickle.loads(pickle.dumps(phi))
+    assert (phi.semantics, phi.endless, phi.lookback) == ("eager", True, 1)
+
+
+def test_then_means_eager_and_is_refused_under_another_reading():
+    phi, window = twtl.parse("[A]^[0,2] then B"), twtl.parse("[A]^[0,2]")
+    assert phi == twtl.parse("[A]^[0,2] * B", "eager") == window.then(twtl.proposition("B"))
+    assert repr(phi) == "twtl.parse('[A]^[0,2] then B')"
+    assert (window & phi).semantics == "eager"
+    assert twtl.parse("go", definitions={"go": "A then B"}).semantics == "eager"
+    assert twtl.parse("go then B", definitions={"go": window}) == phi
+    assert twtl.parse("A * B", definitions={"unused": "A then B"}).semantics == "window"
+    assert twtl.parse("[[A]^[0,9] then B]^[0,3]").horizon == 3
+    for asked in ("window", "gapped"):
+        for refused in (
+            partial(twtl.parse, "A then B", asked),
+            partial(phi.with_semantics, asked),
+            partial(twtl.parse("[A]^[0,2]", asked).then, window),
+        ):
+            with pytest.raises(twtl.TwtlError, match=f"`then` means .*'{asked}' was asked for"):
+                refused()

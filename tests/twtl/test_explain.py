@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 import reference
-from brute_force import as_trace, quick, seeds
+from brute_force import as_trace, seeds
+from cases import examples
 from hypothesis import given
 from matplotlib.mathtext import MathTextParser
 
@@ -16,7 +17,7 @@ def noise(rng, samples):
     return flags | {name: rng.integers(-4, 5, samples) / 2 for name in "xy"}
 
 
-@quick(200)
+@examples(200)
 @given(formulas(), seeds)
 def test_the_whole_agrees_with_the_reference_and_each_decider_has_its_margin(phi, rng):
     trace = noise(rng, phi.horizon + 1)
@@ -41,7 +42,7 @@ def test_the_whole_agrees_with_the_reference_and_each_decider_has_its_margin(phi
         assert whole.met_at == phi.automaton().accepted_at(word)
 
 
-@quick(150)
+@examples(150)
 @given(formulas(), seeds)
 def test_a_short_trace_is_explained_as_a_monitor_sees_it(phi, rng):
     trace = noise(rng, int(rng.integers(phi.horizon + 1)))
@@ -74,6 +75,37 @@ def test_a_short_trace_is_explained_as_a_monitor_sees_it(phi, rng):
             "[A * [B]^[0,2]]^[0,4]",
             "- - - A B",
             "`[B]^[0,2]` started at sample 4 and lasts until 6, past the deadline at 4.",
+        ),
+        (
+            "([A]^[0,2] then [A]^[0,5] then A) while !B",
+            "- A - B A A",
+            "`B` was entered at sample 3, during stage 2.",
+        ),
+        (
+            "[A]^[0,2] then ([A]^[0,5] while (!B & true))",
+            "A - B A",
+            "In stage 2 of 2, `B` was entered at sample 2.",
+        ),
+        (
+            "([A]^[0,1] then [A]^[0,5]) while !B",
+            "- - - B",
+            "In stage 1 of 2, `A` never held from sample 0 to 1.",
+        ),
+        ("([A]^[0,2] then A) while !B", "- A A B", "The 2 stages were met at samples 1 and 2."),
+        ("[A until B]^[0,5]", "A A - B", "`A` stopped holding at sample 2, before `B`."),
+        ("[A until B]^[0,2]", "A A - B", "`B` never held from sample 0 to 2."),
+        ("A -> [B]^[0,1]", "A - B", "`A` held at sample 0, but `B` never held from sample 0 to 1."),
+        (
+            "always[1,3] [A]^[0,1]",
+            "- A - - A",
+            "Counting from sample 2, `A` never held from sample 2 to 3.",
+        ),
+        ("always !A", "- - A -", "`!A` was false at sample 2."),
+        (
+            "always (A -> [B]^[0,2])",
+            "A B A -",
+            "`always (A -> [B]^[0,2])` was never violated in 4 samples, though the starts from "
+            "sample 2 on were still open.",
         ),
         ("[A]^[0,2] * [B]^[0,2]", "- A - - B -", "The 2 stages were met at samples 1 and 4."),
         (
@@ -140,6 +172,11 @@ def test_a_batch_is_refused():
             "abs(x1 - 2) / (y + 1) <= 1e-7",
             r"\frac{\left|x_{1} - 2\right|}{y + 1} \le 1 \times 10^{-7}",
         ),
+        (
+            "always (norm(v) ^ 2 > 1 -> [A until prev(B)]^[0,1])",
+            r"\mathrm{always}\,\left({\left(\left\|v\right\|\right)}^{2} \gt 1 \rightarrow "
+            r"\left[A\;\mathrm{until}\;\mathrm{prev}(B)\right]^{[0,1]}\right)",
+        ),
         ("x - (y - 1) > -y", r"x - \left(y - 1\right) \gt -y"),
         (r"`a_b$\x{<` | true", r"\mathrm{a\_b\$\backslash x\{\lt } \lor \top"),
     ],
@@ -148,8 +185,8 @@ def test_mathematics(text, latex):
     assert twtl.parse(text)._repr_latex_() == f"${latex}$"
 
 
-@quick(25)
-@given(formulas(max_depth=2))
+@examples(25)
+@given(formulas(max_depth=2, prev=True) | formulas(max_depth=1, endless=True))
 def test_mathematics_is_well_formed(phi):
     latex = phi._repr_latex_()
     # Matplotlib's TeX parser knows these under other names.

@@ -2,7 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from brute_force import as_trace, quick, random_trace, row, seeds, tasks
+from brute_force import as_trace, random_trace, row, seeds, tasks
+from cases import examples
 from hypothesis import assume, given
 
 import twtl
@@ -20,7 +21,7 @@ def every_formula(shape, latest):
             continue
 
 
-@quick(60)
+@examples(60)
 @given(tasks().filter(lambda phi: 1 <= len(windows(phi.plain)) <= 3), seeds)
 def test_learning_equals_brute_force(shape, rng):
     assume(shape.semantics != "gapped" or "while" not in str(shape) or "*" not in str(shape))

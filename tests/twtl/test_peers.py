@@ -1,6 +1,7 @@
 """Agreement with two STL monitors, on the formulas that both logics can state."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,6 +10,17 @@ import twtl
 
 sentil = pytest.importorskip("sentil")
 rtamt = pytest.importorskip("rtamt")
+
+
+def with_rtamt(stl, trace):
+    specification = rtamt.StlDiscreteTimeOfflineSpecification()
+    for name in trace:
+        specification.declare_var(name, "float")
+    specification.spec = stl
+    specification.parse()
+    lists = {name: values.tolist() for name, values in trace.items()}
+    lists["time"] = list(range(len(trace["x"])))
+    return [value for _, value in specification.evaluate(lists)]
 
 
 def state(rng, depth):
@@ -62,11 +74,42 @@ def test_a_thousand_random_formulas():
         theirs = sentil.Formula.parse(stl).robustness_signal(sentil.Trace(times, trace))
         np.testing.assert_allclose(ours, theirs[:12], rtol=0, atol=1e-12, err_msg=text)
 
-        specification = rtamt.StlDiscreteTimeOfflineSpecification()
-        for name in trace:
-            specification.declare_var(name, "float")
-        specification.spec = stl
-        specification.parse()
-        lists = {name: values.tolist() for name, values in {"time": times, **trace}.items()}
-        theirs = [value for _, value in specification.evaluate(lists)]
+        theirs = with_rtamt(stl, trace)
         np.testing.assert_allclose(ours, theirs[:12], rtol=0, atol=1e-12, err_msg=text)
+
+
+def rule(rng, depth):
+    """As `formula`, with until, always, implies and prev."""
+    if depth == 0 or rng.random() < 0.1:
+        s, stl = state(rng, 1)
+        return (f"prev{s}", f"(prev {stl})", 0) if rng.random() < 0.4 else (s, stl, 0)
+    f, stl_f, x = rule(rng, depth - 1)
+    s, stl_s, _ = rule(rng, 0)
+    a = rng.randint(0, 4)
+    last = a + rng.randint(0, 20)
+    return rng.choice(
+        [
+            (f"[{s} until {f}]^[{a},{last + x}]", f"({stl_s} until[{a},{last}] {stl_f})", last + x),
+            (f"(always[{a},{last}] ({f}))", f"(always[{a},{last}] {stl_f})", last + x),
+            # Two negations give an implication one length, as it has in STL.
+            (f"(!!({s} -> {f}))", f"({stl_s} implies {stl_f})", x),
+            (f"({f} while {s})", f"({stl_f} and (always[0,{x}] {stl_s}))", x),
+        ]
+    )
+
+
+def test_a_thousand_random_rules():
+    rng, numbers = random.Random(1), np.random.default_rng(1)
+    used = Counter()
+    for _ in range(1000):
+        text, stl, horizon = rule(rng, rng.randint(1, 3))
+        used.update(word for word in ("until", "always", "->", "prev") if word in text)
+        trace = {name: numbers.normal(size=horizon + 12).cumsum() / 3 for name in "xy"}
+        # rtamt's prev is true at the first sample, so the starts that read that are left out.
+        ours = twtl.parse(text).robustness_signal(trace)[1:]
+        theirs = with_rtamt(stl, trace)[1:12]
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-12, err_msg=text)
+        if not horizon and "prev" not in text:
+            endless = twtl.parse(f"always ({text})").robustness(trace)
+            assert endless == pytest.approx(with_rtamt(f"always {stl}", trace)[0], abs=1e-12)
+    assert min(used.values()) > 300 and len(used) == 4

@@ -9,7 +9,8 @@ import networkx as nx
 import numpy as np
 import pytest
 import reference
-from brute_force import as_trace, quick, seeds, tasks
+from brute_force import as_trace, seeds, tasks
+from cases import examples
 from hypothesis import assume, given
 
 import twtl
@@ -67,7 +68,7 @@ def unless_it_needs_eager(phi):
         assert phi.semantics != "eager" and "semantics='eager'" in str(error)
 
 
-@quick(120)
+@examples(120)
 @given(tasks(), seeds)
 def test_planning_equals_brute_force_on_acyclic_systems(phi, rng):
     graph = random_system(rng, cyclic=False)
@@ -99,7 +100,7 @@ def test_planning_equals_brute_force_on_acyclic_systems(phi, rng):
         assert found.relaxation == min(relaxations(phi, lasting))
 
 
-@quick(60)
+@examples(60)
 @given(tasks(), seeds)
 def test_no_short_path_beats_the_plan_on_cyclic_systems(phi, rng):
     assume(phi.horizon < LONGEST)
@@ -117,7 +118,7 @@ def test_no_short_path_beats_the_plan_on_cyclic_systems(phi, rng):
     assert found.completed_at == soonest[0] if soonest else found.relaxation <= least
 
 
-@quick(120)
+@examples(120)
 @given(tasks(), seeds)
 def test_verification_equals_brute_force(phi, rng):
     assume(phi.horizon < LONGEST)
@@ -132,7 +133,7 @@ def test_verification_equals_brute_force(phi, rng):
         assert not all(verdicts)
 
 
-@quick(120)
+@examples(120)
 @given(tasks(), seeds)
 def test_relaxed_verification_equals_brute_force(phi, rng):
     cyclic = rng.random() < 0.5
@@ -273,4 +274,4 @@ def test_the_example_plans_verifies_and_learns(capsys, monkeypatch):
     out = capsys.readouterr().out
     assert "stages were met at samples 5, 9 and 14" in out
     assert "late by more than 3 steps" in out
-    assert "runs: [H^2 A]^[0,6] * ([H^1 B]^[0,3] | [H^1 C]^[1,4]) * [H^1 D]^[0,6]" in out
+    assert "runs: [H^2 A]^[0,6] then ([H^1 B]^[0,3] | [H^1 C]^[1,4]) then [H^1 D]^[0,6]" in out

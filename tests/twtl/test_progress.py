@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cases import samples, word
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -116,3 +117,33 @@ def test_a_far_goal_still_raises_the_level(gap, near):
     progress = twtl.Progress(twtl.parse("[x > 0]^[0,9]"), scales=[2.0])
     progress.update({"x": np.array([-2 * gap])})
     assert progress.level == pytest.approx([0.4 * near])
+
+
+@pytest.mark.parametrize(
+    ("text", "letters", "stage"),
+    [
+        ("([A]^[0,4] then [B]^[0,4]) while !C", "- A - B", 2),
+        ("[A]^[0,4] then ([B]^[0,4] while !C)", "C A - B", 2),
+        ("[A]^[0,4] then ([B]^[0,4] while !C)", "- A - BC B", 1),
+        ("[A]^[0,4] then [!C until B]^[0,4]", "C A - BC", 2),
+        ("[A]^[0,4] then [!C until B]^[0,4]", "- A C B", 1),
+        ("[A]^[0,4] then [!C until H^1 B]^[0,4]", "A B C B B", 1),
+        ("[A]^[0,4] then [!C until H^1 B]^[0,4]", "A B - BC BC", 2),
+    ],
+)
+def test_a_guard_ends_a_stage_as_it_does_the_formula(text, letters, stage):
+    phi = twtl.parse(text)
+    progress = twtl.Progress(phi)
+    for sample in samples(word(letters)):
+        progress.update({name: [value] for name, value in sample.items()})
+    assert (progress.stage[0], len(progress.stage_names)) == (stage, 2)
+    assert (progress.level[0] == 1) == phi.satisfied(word(letters)) == (stage == 2)
+
+
+def test_a_side_condition_earns_nothing_by_lasting():
+    bare, guarded = (twtl.Progress(twtl.parse(f"[A]^[0,9]{end}")) for end in ("", " while !C"))
+    for _ in range(5):
+        for progress in (bare, guarded):
+            progress.update({"A": [-2.0], "C": [False]})
+        assert guarded.level == bare.level
+    assert guarded.feature_names[-1] == "!C: holds"

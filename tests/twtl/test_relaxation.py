@@ -3,7 +3,8 @@ import math
 import brute_force
 import numpy as np
 import pytest
-from brute_force import as_trace, quick, random_trace, row, seeds, tasks
+from brute_force import as_trace, random_trace, row, seeds, tasks
+from cases import examples
 from hypothesis import given
 
 import twtl
@@ -13,7 +14,7 @@ def trace_of(word):
     return as_trace(word.split(), "ABCD")
 
 
-@quick(150)
+@examples(150)
 @given(tasks(max_depth=3), seeds)
 def test_relaxation_equals_its_definition(phi, rng):
     batch = random_trace(rng, 3, int(rng.integers(0, 13)))

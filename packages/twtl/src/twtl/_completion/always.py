@@ -25,6 +25,8 @@ from twtl._robustness.intervals import (
 )
 from twtl._robustness.mean import MeanRobustness, mean_over_starts
 from twtl._robustness.trace import Array
+from twtl._syntax.terms import walk
+from twtl._syntax.tree import Concat
 
 _PIECE = 1 << 16
 """The starts that are timed at once, to stay in the cache."""
@@ -115,6 +117,11 @@ def outcome(rule: Evaluator, table: Table, *, gaps: bool) -> Outcome:
         samples, later = table.samples + rule.tree.horizon, (np.inf, -np.inf)
         margins = margin_bounds(rule, table, samples, gaps=True, later=later)
         hoped = robustness_bounds(rule, margins)[0, 0]
+        if (hoped < 0).any() and any(isinstance(x, Concat) for x in walk(rule.tree)):
+            # Bounds leave a sequence open if a stage may have been met in a gap. Times can tell.
+            times = Completions(rule.tree, rule.semantics, Truths.of(rule, table, gaps=True))
+            met = times.each(NO_BOX).sure.ravel()[:-1]
+            lower, hoped = (np.where(met, np.maximum(x, TIE), x) for x in (lower, hoped))
     low, high = hoped.min(initial=np.inf), upper.min(initial=np.inf)
     if not _settled(lower, upper):
         low = -np.inf

@@ -24,6 +24,7 @@ from twtl._completion.times import (
     exactly,
     from_every_start,
     least_from_here,
+    over_ranges,
 )
 from twtl._completion.truths import Truths
 from twtl._completion.windows import windows
@@ -77,6 +78,7 @@ class Completions:
         )
         self._tables: dict[tuple[int, bool], Times] = {}
         self._soonest_tables: dict[tuple[int, bool], Times] = {}
+        self._uncertain = truths.unknown is not None and semantics != "gapped"
         self._breaks: dict[tuple[int, bool], Times] = {}
         self._movable: dict[int, bool] = {}
         self._origin = exactly(np.zeros((1, 1, 1), dtype=np.int64))
@@ -260,6 +262,8 @@ class Completions:
         if key not in self._tables:
             if node.is_state or isinstance(node, Hold):
                 self._tables[key] = self._hold_table(node, hopeful, soonest=False)
+            elif isinstance(node, Concat) and self._uncertain:
+                self._tables[id(node), True], self._tables[id(node), False] = self._either_way(node)
             elif isinstance(node, Not):
                 ends = self._every_start.first + node.horizon
                 body = self.table(node.body, not hopeful)
@@ -267,6 +271,24 @@ class Completions:
             else:
                 self._tables[key] = self._operator(node, self._every_start, NO_BOX, hopeful).first
         return self._tables[key]
+
+    def _either_way(self, node: Concat) -> tuple[Times, Times]:
+        """The soonest and the latest `table` of a sequence, whose stages may be met in gaps."""
+        soonest, latest = (self.table(node.parts[0], hopeful) for hopeful in (True, False))
+        horizon = self._every_start.first + node.parts[0].horizon
+        for part in node.parts[1:]:
+            # The next stage starts after one of the samples from `soonest` to `last`.
+            last = np.maximum(np.minimum(latest, horizon), soonest)
+            ends = self.look_up(self.table(part, False), last + 1)
+            worst = np.maximum(
+                over_ranges(self.table(part, False), soonest + 1, last + 1, np.maximum), ends
+            )
+            best = over_ranges(self.table(part, True), soonest + 1, last + 1, np.minimum)
+            soonest = np.where(
+                soonest < self.samples, best, self.look_up(self.table(part, True), soonest + 1)
+            )
+            latest, horizon = np.where(latest < NEVER, worst, NEVER), horizon + part.horizon + 1
+        return soonest, latest
 
     def soonest_table(self, node: Node, hopeful: bool) -> Times:
         """The least of `table` from each start on."""

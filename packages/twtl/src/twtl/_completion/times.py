@@ -54,6 +54,18 @@ def least_from_here(times: Times, breaks: Times | None = None) -> Times:
     return np.where(least < _LATE - 1, least, NEVER)
 
 
+def over_ranges(times: Times, first: Times, last: Times, pick: np.ufunc) -> Times:
+    """`pick` of `times` over each range of starts, cut to those that there are."""
+    first, last = (np.minimum(x, times.shape[-1] - 1) for x in (first, last))
+    picked, width = np.take_along_axis(times, first, -1), 1
+    while (fits := last - first + 1 >= 2 * width).any():
+        times, width = pick(times[..., :-width], times[..., width:]), 2 * width
+        # Two stretches of the greatest width that fits cover a range.
+        ends = (np.take_along_axis(times, x * fits, -1) for x in (first, last + 1 - width))
+        picked = np.where(fits, pick(*ends), picked)
+    return picked
+
+
 def by_deadline(done: Bounds, low: Times, high: Times) -> Bounds:
     """`done`, if it comes by a deadline that lies between `low` and `high`."""
     first = np.where(done.first <= high, done.first, NEVER)

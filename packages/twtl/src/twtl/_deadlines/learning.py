@@ -4,7 +4,7 @@ import dataclasses
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -165,6 +165,7 @@ class _Search:
     def _influence(self, low: Times, high: Times) -> NDArray[np.float64]:
         """A score for cutting each box across each deadline, of shape (boxes, windows)."""
         boxes, count = low.shape
+        score: NDArray[Any]
         if self._eager:
             # The traces that it settles to pin this deadline to its earliest.
             pinned = np.where(np.eye(count, dtype=bool), low[:, None], high[:, None])

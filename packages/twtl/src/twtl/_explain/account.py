@@ -26,7 +26,7 @@ class Account:
     """`tree` from the sample `start` of `table`. `formula` evaluates that tree.
 
     Attributes:
-        lower, upper, verdict: A monitor's.
+        lower, upper, verdict: Bounds on the robustness, and the verdict or None.
     """
 
     def __init__(
@@ -41,6 +41,9 @@ class Account:
         self._margins = (formula.margins_with_gaps if gaps else formula.margins)(table)[:, 0]
         self._attempts = Attempts(tree, formula.semantics, Truths.of(formula, table, gaps=gaps))
         self.whole = Attempt(tree, 0, tree.horizon)
+        if gaps and self.verdict is None and self._attempts.verdict(self.whole):
+            # Bounds leave a sequence open if a stage may have been met in a gap. Times can tell.
+            self.lower, self.verdict = 0.0, True
         self.sentences = Sentences(self._attempts, wording, start)
 
     def rows(self, depth: int, attempt: Attempt | None = None) -> Iterator[tuple[Node, Part]]:

@@ -216,7 +216,7 @@ def _level(nodes: Array, state: Array, now: int, present: float, level: Array) -
             level[i] = NEAREST * own["nearest"] + present * (NEAR * own["near"] + HELD * held)
             level[i] *= own["status"] == OPEN
         elif kind in (WINDOW, WHILE, ALWAYS):  # a side condition earns nothing by lasting
-            level[i] = level[i - 1]
+            level[i] = 0 if own["status"] == FAILED and own["broken"] < NEVER else level[i - 1]
         elif kind == NOT:
             level[i] = 1 - level[i - 1]
         else:
