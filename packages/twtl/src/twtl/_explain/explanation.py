@@ -118,7 +118,7 @@ class Explanation:
         )
         if found.verdict is False:
             reason = account.sentences.failed_start(account.whole)
-            named = f"against {quoted(node, wording)}, " * isinstance(node, Named) + reason
+            named = f"in {quoted(node, wording)}, " * isinstance(node, Named) + reason
             return f"{named[0].upper()}{named[1:]}."
         if found.verdict is None:
             return account.sentences.reason(account.whole, None)

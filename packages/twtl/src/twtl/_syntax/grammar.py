@@ -76,8 +76,12 @@ _CLOSERS = {"_OPEN": "CLOSE", "_LEFT": "RIGHT"}
 _WINDOW = "a window is written [f]^[a,b], with whole numbers 0 <= a <= b"
 _HOLD = "a hold is written H^d s, with a whole number d >= 0"
 _BACKTICKS = "a name with spaces or signs goes in backticks, as in `Temp (C)`"
+STL = "G is written always f or always[a,b] f, F is written [f]^[a,b], and U [s until f]^[a,b]"
+_FOREIGN = dict.fromkeys(["G", "F", "U", "eventually", "globally"], f"of STL's operators, {STL}")
+_FOREIGN |= dict.fromkeys(["if", "implies"], "'if A then B' is written A -> B")
+_FOREIGN |= {"never": "'never A' is written always !A"}
 _STRAY = {
-    "=": "equality is written ==",
+    "=": "equality is written ==, and implication ->",
     "≤": "write <=",
     "≥": "write >=",
     "≠": "write !=",
@@ -146,8 +150,10 @@ def _unexpected(error: UnexpectedToken, text: str) -> TextError:
         hint = f"an index follows the name of a vector signal, and {_WINDOW}"
     elif token.type == "_UNTIL":
         hint = "until needs a deadline, and is written [s until f]^[a,b]"
-    elif before == "if":
-        hint = "'if A then B' is written A -> B"
+    elif (word := before.rpartition(" ")[2].lstrip("(")) in _FOREIGN or token in _FOREIGN:
+        hint = _FOREIGN.get(token) or _FOREIGN[word]
+    elif token == "*" and before.endswith("*"):
+        hint = "a power is written x ^ 2"
     elif token.type == "_COMMA" and before[-1:].isdigit() and text[offset + 1 :][:1].isdigit():
         hint = f"a number has a decimal point, and {_WINDOW}"
     elif "CONSTANT" in expected:

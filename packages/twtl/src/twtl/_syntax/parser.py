@@ -16,7 +16,7 @@ from lark.visitors import Transformer_NonRecursive
 
 from twtl._errors import TwtlError, near_miss
 from twtl._syntax.chains import AlwaysPrefix, Chains, Link, Piece
-from twtl._syntax.grammar import TextError, syntax_tree
+from twtl._syntax.grammar import STL, TextError, syntax_tree
 from twtl._syntax.lengths import check_windows
 from twtl._syntax.printer import CONSTANTS, IDENTIFIER, check_name, show
 from twtl._syntax.terms import Number, Operator, Signal, Term, Word, calculate, earlier_term
@@ -139,8 +139,7 @@ class _Reader(Transformer_NonRecursive[Token, Piece]):
         if function not in _ARGUMENTS:
             raise TwtlError(
                 f"unknown function {function[:30]!r}.{near_miss(function[:30], _ARGUMENTS)} "
-                f"There are {', '.join(_ARGUMENTS)}. Of STL's operators, G is written always f or "
-                "always[a,b] f, F is written [f]^[a,b], and U is written [s until f]^[a,b]"
+                f"There are {', '.join(_ARGUMENTS)}. Of STL's operators, {STL}"
             )
         if min(len(arguments), 3) not in _COUNTS[_ARGUMENTS[function]]:
             raise TwtlError(f"{function} takes {_ARGUMENTS[function]}")
