@@ -36,7 +36,7 @@ def plot_explanation(
 ) -> Figure:
     """One panel for each signal, and one for the windows and holds."""
     pyplot = require("matplotlib.pyplot")
-    spans = [(n, p) for n, p in parts if isinstance(n, Within | Hold) and p.start is not None]
+    spans = [(n, p) for n, p in parts if isinstance(n, Within | Hold | While) and p.start is not None]
     spans = spans[:MOST_BARS]
     reads = {show(atom): _names(atom) for atom in atoms(tree)}
     deciding = reads.get(next((p.decided_by for _, p in parts if p.decided_by), ""), ())
@@ -114,7 +114,7 @@ def _mark_deciders(panel: Axes, values: Array, own: list[Part]) -> None:
 def _draw_timeline(panel: Axes, spans: Sequence[tuple[Node, Part]]) -> None:
     for row, (node, part) in enumerate(spans):
         first, last = _extent(node, part)
-        alpha = 0.3 if isinstance(node, Within) else 0.9
+        alpha = 0.9 if isinstance(node, Hold) else 0.3
         panel.barh(row, last - first, 0.7, first, color=_COLOURS[part.satisfied], alpha=alpha)
         if part.met_at is not None:
             panel.plot(part.met_at, row, "k|", markersize=12, label="met")
