@@ -30,6 +30,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            inherited_members: true
             show_signature_annotations: true
             separate_signature: true
             merge_init_into_class: true

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
@@ -26,6 +27,22 @@ from twtl._syntax.tree import (
 )
 
 
+def _infix(operator: Operator) -> Callable[[Expression, Expression | float], Expression]:
+    return lambda left, right: _apply(operator, left, right)
+
+
+def _reflected(operator: Operator) -> Callable[[Expression, float], Expression]:
+    return lambda right, left: _apply(operator, left, right)
+
+
+def _compare(relation: Relation) -> Callable[[Expression, Expression | float | str], Formula]:
+    def compare(left: Expression, right: Expression | float | str) -> Formula:
+        term = Word(right) if isinstance(right, str) else _term(right)
+        return Formula(Comparison(left.term, relation, term))
+
+    return compare
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
     """Arithmetic over signals, with `+ - * / **` and `abs`. Comparing two gives a `Formula`.
@@ -40,35 +57,13 @@ class Expression:
     def __repr__(self) -> str:
         return show_term(self.term)
 
-    def __add__(self, other: Expression | float) -> Expression:
-        return _apply("+", self, other)
-
-    def __radd__(self, other: float) -> Expression:
-        return _apply("+", other, self)
-
-    def __sub__(self, other: Expression | float) -> Expression:
-        return _apply("-", self, other)
-
-    def __rsub__(self, other: float) -> Expression:
-        return _apply("-", other, self)
-
-    def __mul__(self, other: Expression | float) -> Expression:
-        return _apply("*", self, other)
-
-    def __rmul__(self, other: float) -> Expression:
-        return _apply("*", other, self)
-
-    def __truediv__(self, other: Expression | float) -> Expression:
-        return _apply("/", self, other)
-
-    def __rtruediv__(self, other: float) -> Expression:
-        return _apply("/", other, self)
-
-    def __pow__(self, other: Expression | float) -> Expression:
-        return _apply("^", self, other)
-
-    def __rpow__(self, other: float) -> Expression:
-        return _apply("^", other, self)
+    __add__, __radd__ = _infix("+"), _reflected("+")
+    __sub__, __rsub__ = _infix("-"), _reflected("-")
+    __mul__, __rmul__ = _infix("*"), _reflected("*")
+    __truediv__, __rtruediv__ = _infix("/"), _reflected("/")
+    __pow__, __rpow__ = _infix("^"), _reflected("^")
+    __lt__, __le__, __gt__, __ge__ = _compare("<"), _compare("<="), _compare(">"), _compare(">=")
+    __eq__, __ne__ = _compare("=="), _compare("!=")  # type: ignore[assignment]
 
     def __getitem__(self, index: int) -> Expression:
         whole = isinstance(self.term, Signal) and self.term.index is None
@@ -83,28 +78,6 @@ class Expression:
 
     def __abs__(self) -> Expression:
         return _apply("abs", self)
-
-    def __lt__(self, other: Expression | float) -> Formula:
-        return self._compare("<", other)
-
-    def __le__(self, other: Expression | float) -> Formula:
-        return self._compare("<=", other)
-
-    def __gt__(self, other: Expression | float) -> Formula:
-        return self._compare(">", other)
-
-    def __ge__(self, other: Expression | float) -> Formula:
-        return self._compare(">=", other)
-
-    def __eq__(self, other: Expression | float | str) -> Formula:  # type: ignore[override]
-        return self._compare("==", other)
-
-    def __ne__(self, other: Expression | float | str) -> Formula:  # type: ignore[override]
-        return self._compare("!=", other)
-
-    def _compare(self, relation: Relation, other: Expression | float | str) -> Formula:
-        right = Word(other) if isinstance(other, str) else _term(other)
-        return Formula(Comparison(self.term, relation, right))
 
 
 def signal(name: str) -> Expression:

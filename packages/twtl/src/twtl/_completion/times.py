@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._completion.truths import Flags
+from twtl._robustness.trace import Array
 from twtl._syntax.lengths import NEVER
 
 Times: TypeAlias = NDArray[np.int64]
@@ -54,7 +55,7 @@ def least_from_here(times: Times, breaks: Times | None = None) -> Times:
     return np.where(least < _LATE - 1, least, NEVER)
 
 
-def over_ranges(times: Times, first: Times, last: Times, pick: np.ufunc) -> Times:
+def over_ranges(times: Array, first: Times, last: Times, pick: np.ufunc) -> Array:
     """`pick` of `times` over each range of starts, cut to those that there are."""
     first, last = (np.minimum(x, times.shape[-1] - 1) for x in (first, last))
     picked, width = np.take_along_axis(times, first, -1), 1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twtl._completion.completions import Completions
-from twtl._completion.times import Times
+from twtl._completion.times import Times, over_ranges
 from twtl._completion.truths import Truths
 from twtl._syntax.lengths import NEVER, shortest
 from twtl._syntax.tree import (
@@ -190,9 +190,10 @@ class Attempts:
     def _runs(self, node: Node, limit: int) -> Times:
         state = node.body if isinstance(node, Hold) else node
         starts = np.arange(self.samples + 1)
-        holds = np.append(self.truths(state, True)[0], False) & (starts <= limit)
-        breaks = np.minimum.accumulate(np.where(holds, NEVER, starts)[::-1])[::-1]
-        return np.minimum(breaks - starts, node.horizon + 1)  # type: ignore[no-any-return]
+        breaks = np.minimum(
+            self._completions.breaks(state, True).ravel(), min(limit + 1, self.samples)
+        )
+        return np.clip(breaks - starts, 0, node.horizon + 1)
 
     def _entry(self, table: Times, start: int) -> int:
         return int(self._completions.look_up(table, np.full((1, 1, 1), start)).item())
@@ -201,10 +202,4 @@ class Attempts:
 def _from_window(values: NDArray[np.float64], first: int, last: int) -> NDArray[np.float64]:
     """For each index, the greatest of `values` from `first` to `last` places after it."""
     indices = np.arange(len(values))
-    best: NDArray[np.float64] = values[np.minimum(indices + first, indices[-1])]
-    covered, width = 1, last - first + 1
-    while covered < min(width, len(values)):
-        step = min(covered, width - covered)
-        best = np.maximum(best, best[np.minimum(indices + step, indices[-1])])
-        covered += step
-    return best
+    return over_ranges(values, indices + first, indices + last, np.maximum)

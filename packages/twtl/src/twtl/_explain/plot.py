@@ -14,7 +14,7 @@ from twtl._robustness.inputs import input_name, inputs_of, word_code
 from twtl._robustness.trace import Array
 from twtl._syntax.printer import show
 from twtl._syntax.terms import Length, Number, Signal, Word
-from twtl._syntax.tree import Hold, Node, Within, atoms
+from twtl._syntax.tree import Hold, Node, While, Within, atoms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,7 +36,9 @@ def plot_explanation(
 ) -> Figure:
     """One panel for each signal, and one for the windows and holds."""
     pyplot = require("matplotlib.pyplot")
-    spans = [(n, p) for n, p in parts if isinstance(n, Within | Hold | While) and p.start is not None]
+    spans = [
+        (n, p) for n, p in parts if isinstance(n, Within | Hold | While) and p.start is not None
+    ]
     spans = spans[:MOST_BARS]
     reads = {show(atom): _names(atom) for atom in atoms(tree)}
     deciding = reads.get(next((p.decided_by for _, p in parts if p.decided_by), ""), ())
