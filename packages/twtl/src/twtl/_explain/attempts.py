@@ -193,7 +193,7 @@ class Attempts:
         breaks = np.minimum(
             self._completions.breaks(state, True).ravel(), min(limit + 1, self.samples)
         )
-        return np.clip(breaks - starts, 0, node.horizon + 1)
+        return np.asarray(np.clip(breaks - starts, 0, node.horizon + 1))
 
     def _entry(self, table: Times, start: int) -> int:
         return int(self._completions.look_up(table, np.full((1, 1, 1), start)).item())
