@@ -1,6 +1,5 @@
 """The deadlines that misclassify the fewest labelled traces, by branch and bound."""
 
-import dataclasses
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -68,7 +67,9 @@ def learn_deadlines(
     deadlines = search.run(max_boxes)
     wrong = np.flatnonzero(search.misclassified(deadlines)).tolist()
     return LearnedDeadlines(
-        dataclasses.replace(shape, tree=with_deadlines(shape.tree, iter(deadlines))),
+        type(shape)(
+            with_deadlines(shape.tree, iter(deadlines)), shape.asked, shape.allow_infeasible
+        ),
         deadlines,
         rejected_good=tuple(i for i in wrong if i < len(goods)),
         accepted_bad=tuple(i - len(goods) for i in wrong if i >= len(goods)),

@@ -11,20 +11,23 @@ from twtl._syntax.printer import show
 from twtl._syntax.tree import SEMANTICS, Atom, Node, Semantics, has_then, plain, unnamed
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Specification:
     """A checked tree and its reading. `Formula` adds the operations, and describes the fields."""
 
     tree: Node = field(compare=False)
-    asked: Semantics | None = field(default=None, compare=False)
-    allow_infeasible: bool = field(default=False, compare=False)
-    semantics: Semantics = field(init=False)
-    plain: Node = field(init=False)
+    asked: Semantics | None = field(compare=False)
+    allow_infeasible: bool = field(compare=False)
+    semantics: Semantics
+    plain: Node
 
-    def __post_init__(self) -> None:
-        vars(self).update(semantics=reading(self.tree, self.asked), plain=plain(self.tree))
-        if not self.allow_infeasible:
-            check_windows(self.tree, self.semantics)
+    def __init__(
+        self, tree: Node, semantics: Semantics | None = None, allow_infeasible: bool = False
+    ) -> None:
+        vars(self).update(tree=tree, asked=semantics, allow_infeasible=allow_infeasible)
+        vars(self).update(semantics=reading(tree, semantics), plain=plain(tree))
+        if not allow_infeasible:
+            check_windows(tree, self.semantics)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.tree, self.asked, self.allow_infeasible)
