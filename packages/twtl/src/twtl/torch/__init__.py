@@ -1,0 +1,1 @@
+"""Robustness on torch tensors, with gradients."""
