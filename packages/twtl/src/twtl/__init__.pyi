@@ -22,6 +22,7 @@ from ._deadlines.learning import LearnedDeadlines as LearnedDeadlines
 from ._deadlines.learning import learn_deadlines as learn_deadlines
 from ._deadlines.relaxation import WindowTiming as WindowTiming
 from ._errors import TwtlError as TwtlError
+from ._explain.cause import Cause as Cause
 from ._explain.explanation import Explanation as Explanation
 from ._formula import Formula as Formula
 from ._formula import parse as parse

@@ -10,7 +10,7 @@ from twtl._completion.always import Outcome, outcome
 from twtl._errors import TwtlError
 from twtl._explain.account import Account
 from twtl._explain.parts import Part, table
-from twtl._explain.sentences import quoted
+from twtl._explain.sentences import Told, quoted
 from twtl._explain.wording import Wording
 from twtl._robustness.inputs import input_name
 from twtl._robustness.specification import Specification
@@ -30,6 +30,7 @@ class Explanation:
         satisfied: The verdict: None if the trace is too short to tell, or if it depends on a gap.
         lower, upper: Bounds on the robustness, which are equal if the trace settles it.
         sentence: The reason, in one sentence.
+        cause: The same as a `Cause`. None if the trace is satisfied, or if a gap leaves it open.
         open_from: For `always f`, the first start that was still open when the trace ended.
     """
 
@@ -72,7 +73,7 @@ class Explanation:
         self.upper: float = min(result.upper for result in results)
         opened = [found.open_from for _, found, _ in self._rules if found.open_from is not None]
         self.open_from = min(opened, default=None)
-        self.sentence = self._reason()
+        self.sentence, self.cause = self._reason()
 
     @property
     def parts(self) -> list[Part]:
@@ -108,7 +109,7 @@ class Explanation:
     def __repr__(self) -> str:
         return f"{self.sentence}\n\n{self.table()}"
 
-    def _reason(self) -> str:
+    def _reason(self) -> Told:
         once, wording = self._once, self._wording
         if once and once.verdict == self.satisfied and not (self.satisfied and self._rules):
             return once.sentences.reason(once.whole, once.verdict)
@@ -118,8 +119,9 @@ class Explanation:
         )
         if found.verdict is False:
             reason = account.sentences.failed_start(account.whole)
-            named = f"in {quoted(node, wording)}, " * isinstance(node, Named) + reason
-            return f"{named[0].upper()}{named[1:]}."
+            if isinstance(node, Named):
+                reason = reason.after(f"in {quoted(node, wording)}, ").but(text=node.name)
+            return reason.as_sentence()
         if found.verdict is None:
             return account.sentences.reason(account.whole, None)
         text = (
@@ -130,7 +132,8 @@ class Explanation:
         text += f" never violated in {wording.length(self._samples)}"
         if self.open_from is not None:
             text += f", though the starts from {wording.at(self.open_from)} on were still open"
-        return (f"{once.sentences.reason(once.whole, True)} " if once else "") + f"{text}."
+        opening = f"{once.sentences.reason(once.whole, True).text} " if once else ""
+        return Told(f"{opening}{text}.")
 
     @cached_property
     def _rows(self) -> list[tuple[Node, Part]]:

@@ -1,9 +1,10 @@
-"""The one sentence that says why a trace satisfies a formula, or does not."""
+"""The one sentence that says why a trace satisfies a formula or does not, and its `Cause`."""
 
-from dataclasses import dataclass
-from typing import assert_never, cast
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, assert_never, cast
 
 from twtl._explain.attempts import Attempt, Attempts
+from twtl._explain.cause import Cause, Kind
 from twtl._explain.wording import Wording
 from twtl._syntax.printer import show
 from twtl._syntax.tree import (
@@ -39,9 +40,31 @@ def met_at(attempts: Attempts, attempt: Attempt) -> int:
     return pick(times) if times else attempts.complete_at(attempt)
 
 
+class Told(NamedTuple):
+    """A sentence or a clause, and the same as data if it tells of a failure."""
+
+    text: str
+    cause: Cause | None = None
+
+    def after(self, opening: str) -> "Told":
+        return Told(opening + self.text, self.cause)
+
+    def but(self, **changes: Any) -> "Told":
+        """The same words, for a cause with these fields changed."""
+        return Told(self.text, self.cause and replace(self.cause, **changes))
+
+    def as_sentence(self) -> "Told":
+        return Told(f"{self.text[0].upper()}{self.text[1:]}.", self.cause)
+
+
+def written(node: Node, wording: Wording) -> str:
+    """`node` in the user's words."""
+    return node.name if isinstance(node, Named) and not node.lag else show(node, wording.period)
+
+
 def quoted(node: Node, wording: Wording) -> str:
-    """`node` in the user's words, short enough for a sentence."""
-    text = node.name if isinstance(node, Named) and not node.lag else show(node, wording.period)
+    """The same, short enough for a sentence."""
+    text = written(node, wording)
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
@@ -53,14 +76,14 @@ class Sentences:
     wording: Wording
     offset: int
 
-    def reason(self, whole: Attempt, verdict: bool | None) -> str:
+    def reason(self, whole: Attempt, verdict: bool | None) -> Told:
         """Why `whole` has `verdict`."""
         attempts = self.attempts
         while isinstance(whole.node, Named) and not whole.node.is_state:
             (whole,) = attempts.parts(whole)
         stages = attempts.stages(whole)
         if verdict:
-            return self._success(whole, stages)
+            return Told(self._success(whole, stages))
         sequence = whole.node
         while isinstance(sequence, Named | While):
             sequence = sequence.body
@@ -69,20 +92,24 @@ class Sentences:
             if attempts.truths.unknown is not None and attempts.truths.unknown.any():
                 first = int(attempts.truths.unknown.any(axis=(0, 1)).argmax())
                 if attempts.samples > whole.limit:
-                    return f"The verdict depends on a gap. The first is at {self._at(first)}."
+                    return Told(f"The verdict depends on a gap. The first is at {self._at(first)}.")
             length = self.wording.length(self.offset + attempts.samples)
             ending = f"The trace ends after {length}, too soon to tell"
-            return f"{ending}: {where} is still open." if where else f"{ending}."
+            text = f"{ending}: {where} is still open." if where else f"{ending}."
+            last, sample = (stages or [whole])[-1], max(attempts.samples - 1, 0)
+            return self._told(text, "ended early", last.node, sample).but(stage=len(stages) or None)
         reason = self.failure(whole)
         if where and not self._ended_by_guard(whole):
-            return f"In {where}, {reason}."
-        return f"{reason[0].upper()}{reason[1:]}."
+            reason = reason.after(f"in {where}, ")
+        return reason.as_sentence()
 
-    def failure(self, attempt: Attempt, *, searched_from: int | None = None) -> str:
+    def failure(self, attempt: Attempt, *, searched_from: int | None = None) -> Told:
         """`searched_from` is set if `attempt` is the best of all that start from there on."""
         attempts, (node, start, limit) = self.attempts, attempt
         if isinstance(node, Leaf | Hold) or (node.is_state and not isinstance(node, Implies)):
-            return self._short_hold(attempt, searched_from)
+            text, end = self._short_hold(attempt, searched_from), start + attempts.held(attempt)
+            subject = node.body if isinstance(node, Hold) else node
+            return self._told(text, "violated rule", subject, min(end, limit))
         parts = list(attempts.parts(attempt))
         if (broken := attempts.broken_at(attempt)) is not None:
             return self._broken_guard(attempt, broken)
@@ -92,44 +119,54 @@ class Sentences:
             case While() if attempts.verdict(parts[0]) is False:
                 return self.failure(parts[0], searched_from=searched_from)
             case Not(body) if attempts.verdict(parts[0]):
-                when = self._at(met_at(attempts, parts[0]))
-                return f"{self._quoted(body)} was met at {when}, and must not be"
+                met = met_at(attempts, parts[0])
+                text = f"{self._quoted(body)} was met at {self._at(met)}, and must not be"
+                return self._told(text, "violated rule", node, met)
             case Implies(condition) if attempts.verdict(parts[0]):
                 verb = "held" if condition.is_state else "was met"
                 when = self._at(met_at(attempts, parts[0]))
-                return f"{self._quoted(condition)} {verb} at {when}, but {self.failure(parts[1])}"
+                opening = f"{self._quoted(condition)} {verb} at {when}, but "
+                return self.failure(parts[1]).after(opening)
             case Always() if attempts.verdict(parts[0]) is False:
                 return self.failed_start(parts[0])
             case Within(_, delay) if attempts.verdict(parts[-1]) is False:
-                return self.failure(parts[-1], searched_from=start + delay)
+                told = self.failure(parts[-1], searched_from=start + delay)
+                if told.cause and told.cause.kind == "violated rule":
+                    return told.but(kind="missed deadline", sample=self.offset + parts[-1].limit)
+                return told
             case And():
                 return self.failure(min(parts, key=lambda x: attempts.verdict(x) is not False))
             case Or():
                 closest = max(parts, key=attempts.progress)
-                return f"no alternative was met, and at best {self.failure(closest)}"
+                return self.failure(closest).after("no alternative was met, and at best ")
             case Concat():
                 searched = attempts.gapped and len(parts) > 1
                 gap = attempts.complete_at(parts[-2], hopeful=True) + 1 if searched else None
-                return self.failure(parts[-1], searched_from=gap)
+                return self.failure(parts[-1], searched_from=gap).but(stage=len(parts))
             case Not() | Within() | While() | Implies() | Always() | Forever():
                 pass
             case _:
                 assert_never(node)
         if start + node.horizon <= limit:
-            return f"{self._quoted(node)} cannot be met from {self._at(start)}"
-        return (
+            text = f"{self._quoted(node)} cannot be met from {self._at(start)}"
+            return self._told(text, "violated rule", node, start)
+        text = (
             f"{self._quoted(node)} started at {self._at(start)} and lasts until "
             f"{self._time(start + node.horizon)}, past the deadline at {self._time(limit)}"
         )
+        return self._told(text, "missed deadline", node, limit)
 
-    def failed_start(self, attempt: Attempt) -> str:
+    def failed_start(self, attempt: Attempt) -> Told:
         """The failure of the body of an `always`."""
-        node = attempt.node
+        node, text = attempt.node, self.failure(attempt).text
         while isinstance(node, Named):
             node = node.body
-        if node.is_state or isinstance(node, Implies):  # which say when they started
-            return self.failure(attempt)
-        return f"counting from {self._at(attempt.start)}, {self.failure(attempt)}"
+        if not (node.is_state or isinstance(node, Implies)):  # which say when they started
+            text = f"counting from {self._at(attempt.start)}, {text}"
+        return self._told(text, "violated rule", attempt.node, attempt.start)
+
+    def _told(self, text: str, kind: Kind, node: Node, sample: int) -> Told:
+        return Told(text, Cause(kind, None, written(node, self.wording), self.offset + sample))
 
     def _success(self, whole: Attempt, stages: list[Attempt]) -> str:
         attempts = self.attempts
@@ -146,7 +183,7 @@ class Sentences:
         inside = attempt._replace(node=attempt.node.body)
         return self.attempts.broken_at(attempt) is not None or self._ended_by_guard(inside)
 
-    def _broken_guard(self, attempt: Attempt, sample: int) -> str:
+    def _broken_guard(self, attempt: Attempt, sample: int) -> Told:
         node = cast(While | Within, attempt.node)
         culprit = cast(Node, node.guard)
         while isinstance(culprit, And):
@@ -159,9 +196,10 @@ class Sentences:
             verb = "stopped holding" if sample > attempt.start else "was false"
             text = f"{self._quoted(culprit)} {verb} at {self._at(sample)}"
         if isinstance(node, Within):
-            return f"{text}, before {self._quoted(node.body)}"
+            text += f", before {self._quoted(node.body)}"
         begun = sum(stage.start <= sample for stage in self.attempts.stages(attempt))
-        return f"{text}, during stage {begun}" if begun else text
+        text += f", during stage {begun}" * bool(begun)
+        return self._told(text, "broken guard", culprit, sample).but(stage=begun or None)
 
     def _short_hold(self, attempt: Attempt, searched_from: int | None) -> str:
         attempts, (node, start, limit) = self.attempts, attempt
