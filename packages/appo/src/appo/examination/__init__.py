@@ -1,0 +1,1 @@
+"""A trained policy under examination: why it fails, by which rule, and where."""
