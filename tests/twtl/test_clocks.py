@@ -109,6 +109,7 @@ def test_hours_and_minutes(tmp_path):
         ("T_min", [1, 3, 2, 1, 7]),
         ("latency_ms", SECONDS),
         ("response_time", [5, 3, 9, 2, 4]),
+        ("Date", [20240131] * 5),
         ("Date", ["2024-01-31"] * 5),
     ],
 )
@@ -137,6 +138,9 @@ def test_what_is_not_a_clock_is_not_taken_for_one(tmp_path, name, cells):
         ("time", [0, 10, 20, 0, 10], "line 5: column 'time' goes back"),
         ("time", spelled("%H%M%S", "2024-03-04 12:30:40"), "looks like HHMMSS"),
         ("wann", spelled("%d. Mär %Y %X"), "line 2: .*--no-clock"),
+        ("Date", [20240130, 20240131, 20240201], "looks like YYYYMMDD"),
+        ("host_time", [0, 10, 20, 0, 10], "line 5: column 'host_time' goes back"),
+        ("when", [spelled("%F %X")[i] for i in (0, 2, 1, 3)], "line 4: column 'when' goes back"),
         ("time", ["1.7E+18"] * 3, "every row has the same time"),
         ("time", ["1 Mar 2025 1:59:50 CET", "1 Mar 2025 3:00:00 CEST"], "line 3: .* time zone"),
         ("time_s\tsim_time_s", ["0\t0", "10\t1", "20\t2"], "both clocks, and they differ"),

@@ -124,8 +124,9 @@ def test_a_pipe_is_read_until_the_verdict(check, monkeypatch, values, options, e
     assert (code, result["samples"], result["robustness"]) == expected
 
 
-def test_the_command_answers_while_its_input_is_still_open():
-    command = [Path(sys.executable).with_name("twtl"), "check", TASK, "-"]
+@pytest.mark.parametrize("task", [[TASK], ["t < 2", "--always"]])
+def test_the_command_answers_while_its_input_is_still_open(task):
+    command = [Path(sys.executable).with_name("twtl"), "check", *task, "-"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as live:

@@ -54,6 +54,15 @@ def test_an_alarm_ends_a_rule_on_an_open_pipe():
     assert (report.satisfied, report.samples) == (False, 3)
 
 
+def test_rows_that_a_stream_has_buffered_are_not_lost():
+    reader, writer = os.pipe()
+    os.write(writer, b"Starting\nx\n0\n1\n")
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        pipe.readline()
+        assert twtl.check_log("[x]^[0,3]", pipe).satisfied
+
+
 def test_a_column_of_words_does_not_hold_a_pipe_up():
     words = {"door": {"open": True, "shut": False}}
     assert live("[door]^[0,5]", "door\nshut\nopen\n", stays_open=True, words=words).satisfied

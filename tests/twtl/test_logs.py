@@ -42,7 +42,7 @@ def ros():
 
 
 def px4():
-    seconds = sorted([*range(41), 12.3, 12.6, 23.7])
+    seconds = sorted([*range(41), 12.3, 12.6, 13.4, 22.5, 23.7])
     landed = [int(not 12.3 <= s < 23.7) for s in seconds]
     return csv("timestamp,landed", [112_000_000 + round(s * 1e6) for s in seconds], landed)
 
@@ -204,6 +204,7 @@ def test_the_next_stage_does_not_wait_for_a_step_that_the_stamps_happen_to_share
     [
         ("H^1s x", "x,y\n1,1\n", "", "--time COLUMN, or .* --period"),
         ("H^1s x", "time,x\n0,1\n0.5,1\n", "", "--time-unit"),
+        ("H^1min x", "Date,x\n" + "2024-01-30,1\n" * 3 + "2024-01-31,1\n" * 3, "", "share stamps"),
         ("H^1s x", "n,x\n0,1\n", "--period 1 --time-unit ms", "Name it with --time"),
         ("[H^6s x]^[0,5s]", "time_s,x\n0,1\n0.123,1\n", "", "would do is 6(.|\n)*A step is 1 s"),
         ("H^1s x", "time,x\n0,1\n", "--time clock", "no column 'clock'"),
@@ -224,6 +225,15 @@ def test_steps_count_rows_until_a_clock_is_asked_for(check):
         check("[x]^[0,3]", log, o)[0]
         for o in ("", "--time time_s", "--period 1", "--period 1 --no-clock")
     ] == [0, 3, 3, 0]
+
+
+def test_a_rule_is_plotted_and_explained_in_the_logs_time(check, tmp_path):
+    options = f"--period 1 --explain --plot {tmp_path / 'rule.svg'}"
+    code, text = check("always (landed == 0 -> [landed]^[0,10s])", px4(), options)
+    assert code == 1
+    assert "relaxation: 1.4 s late" in text
+    assert re.search(r"\[landed\]\^\[0,10s\] +12.3 s +failed", text)
+    assert "<svg" in (tmp_path / "rule.svg").read_text()
 
 
 def test_a_rule_is_checked_to_the_last_row(check):

@@ -1,11 +1,13 @@
 """A log on a pipe, judged as a file is whenever rows have arrived, until that settles it."""
 
+import io
 import queue
 import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import BinaryIO
 
 import numpy as np
 
@@ -30,9 +32,20 @@ _BACKLOG = 50_000
 class Arrivals:
     """The blocks of a stream. A thread reads them, so that it is known whether more are waiting."""
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._blocks: queue.Queue[bytes | OSError] = queue.Queue(256)
+    def __init__(self, stream: BinaryIO) -> None:
+        self._blocks: queue.Queue[bytes | Exception] = queue.Queue(256)
+        self._wanted = True
+        # The thread must not hold a buffer's lock, since it may still wait when the program ends.
+        if isinstance(stream, io.BufferedReader):
+            self._blocks.put(stream.read1())
+        read = stream.raw.read if isinstance(stream, io.BufferedReader) else stream.read
         threading.Thread(target=self._fetch, args=[read], daemon=True).start()
+
+    def close(self) -> None:
+        """Stop after the read that is under way."""
+        self._wanted = False
+        while self.waiting:
+            self._blocks.get()
 
     @property
     def waiting(self) -> bool:
@@ -40,16 +53,16 @@ class Arrivals:
 
     def __iter__(self) -> Iterator[bytes]:
         while block := self._blocks.get():
-            if isinstance(block, OSError):
+            if isinstance(block, Exception):
                 raise block
             yield block
 
     def _fetch(self, read: Callable[[int], bytes]) -> None:
         try:
-            while block := read(BLOCK):
+            while self._wanted and (block := read(BLOCK)):
                 self._blocks.put(block)
             self._blocks.put(b"")
-        except OSError as error:
+        except Exception as error:
             self._blocks.put(error)
 
 

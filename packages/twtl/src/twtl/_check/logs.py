@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import closing
 from functools import partial
 from typing import BinaryIO, Literal
 
@@ -68,9 +69,8 @@ def check_log(
             return _whole(task, log_of(table))
     if to_end or not outline.signals or (file.seekable() and not file.isatty()):
         return _whole(task, log_of(text_table(iter(partial(file.read, BLOCK), b""), selection)))
-    # The buffer's lock must not be held by a thread that still waits when the program ends.
-    arrivals = Arrivals(getattr(file, "raw", file).read)
-    return follow(task, log_of(text_table(iter(arrivals), selection)), arrivals)
+    with closing(Arrivals(file)) as arrivals:
+        return follow(task, log_of(text_table(iter(arrivals), selection)), arrivals)
 
 
 def _whole(task: Task, log: Log) -> LogReport:

@@ -72,6 +72,12 @@ def sample(task: Task, rows: Timeline) -> Sampled:
 def _by_clock(task: Task, rows: Timeline) -> Sampled:
     assert rows.times is not None
     period = exactly(task.period) if task.period else None
+    if any(length < rows.spread for length in task.lengths(period or exactly(rows.usual or 1))):
+        raise UnclearError(
+            f"rows share stamps that are {rows.spread:g} s apart, which cannot time a shorter "
+            "duration. If the rows are evenly spaced, give the seconds between them with --period "
+            "(in Python, period=)"
+        )
     reach = task.reach(period or exactly(rows.usual or 1))
     # Rows after the horizon serve only to say how late a trace is, and must not sway a sequence.
     useful = math.inf if task.outline.endless else reach * (1 if task.stepwise else 4)

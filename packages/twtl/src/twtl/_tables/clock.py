@@ -57,7 +57,7 @@ class Clock(NamedTuple):
 class Candidate:
     """A column that may be the clock, or a column of dates with one of times of day.
 
-    It is `plain` if its name leaves no doubt. Any other must also run one way.
+    It is `plain` if its name leaves no doubt. Any other must also behave like one.
     """
 
     def __init__(
@@ -113,7 +113,7 @@ class Candidate:
             times += cycle * np.cumsum((-cycle < steps) & (steps < -0.75 * cycle))
         steps = np.diff(times)
         back = np.flatnonzero(steps < 0)
-        if not self.plain and len(steps) and (len(back) > len(steps) / 10 or not steps.any()):
+        if not self.plain and len(steps) and not self._runs(steps):
             return None
         if back.size:
             raise LineError(
@@ -122,31 +122,32 @@ class Candidate:
                 "against the other rows. Sort the rows, or check each run by itself. If it is "
                 "not the clock, give --time or --no-clock (in Python, time=)",
             )
-        noise = float(
-            np.spacing(np.abs(ticks).max().astype(values.dtype if values.dtype == "f4" else float))
-        )
+        largest = np.abs(ticks).max()
+        noise = float(np.spacing(np.float32(largest) if values.dtype == "f4" else largest))
         if not unit:
             if not (self._settled and self._last_unit):
                 self._last_unit = self._unit(ticks, steps, timing)
             unit, seconds = self._last_unit
             times, noise = times * seconds, noise * seconds
-        if not (
-            self.plain or self.stamped or not len(steps) or agrees(np.diff(times), timing.period)
-        ):
+        doubtful = len(steps) and not (self.plain or self.stamped)
+        if doubtful and not agrees(np.diff(times), timing.period):
             raise UnclearError(
                 f"column {self.name!r} may be the clock. Give --time {self.name!r}, {_NO_CLOCK}"
             )
         times = times[-1] - times[::-1] if newest_first else times
         return Clock(self.name, unit, times, 2 * noise, newest_first)
 
+    def _runs(self, steps: Array) -> bool:
+        """Whether `steps` are a clock's, perhaps with a few that go back."""
+        usual = lower_median(steps)
+        regular = usual > 0 and (np.abs(steps - usual) <= usual / 10).mean() > 0.5
+        return bool(steps.any() and (self.stamped or regular or (steps < 0).mean() <= 0.1))
+
     def _ticks(self, values: Array, lines: Array, timing: Timing) -> tuple[Array, str, int]:
         """The stamps as numbers, what kind they are if those are seconds, and when they wrap."""
         if values.dtype.kind in "Mm":
-            return (
-                (values - values[0]) / np.timedelta64(1, "s"),
-                "dates" if values.dtype.kind == "M" else "durations",
-                0,
-            )
+            kind = "dates" if values.dtype.kind == "M" else "durations"
+            return (values - values[0]) / np.timedelta64(1, "s"), kind, 0
         if values.ndim == 1:
             return values.astype(float), "", 0
         ticks, dated = self._stamps.seconds(values, lines, timing.dates)
@@ -183,16 +184,10 @@ class Candidate:
         if not steps.any():
             return "s", 1
         first, usual, steps = ticks[0], lower_median(steps[steps > 0]), steps[:100_000]
-        hundreds = np.divmod(ticks[:100_000], 100)
-        if (
-            usual < 20
-            and 100 <= hundreds[0][0] < 2400
-            and np.ptp(hundreds[0])
-            and hundreds[1].max() < 60
-        ):
+        if packed := _packed(ticks[:100_000], usual):
             raise UnclearError(
-                f"column {self.name!r} looks like HHMMSS. Write it with colons, or if it is a "
-                "plain number give --time-unit (in Python, time_unit=)"
+                f"column {self.name!r} looks like {packed}. Write it with signs between the "
+                "fields or, if it is a plain number, give --time-unit (in Python, time_unit=)"
             )
         counts = usual == 1 and steps.all() and not (first % 1 or (steps % 1).any())
         if timing.period and counts and first < 1e9:
@@ -205,15 +200,21 @@ class Candidate:
                 fitting.add(unit)
         if len(fitting) == 1:
             return (unit := fitting.pop()), SECONDS[unit]
-        against = (
-            f", which is not --period {timing.period:g} in any unit"
-            if timing.period and not fitting
-            else ""
-        )
+        against = ", which is not --period in any unit" * bool(timing.period and not fitting)
         raise UnclearError(
             f"column {self.name!r} steps by {usual:.6g}{against}. Give its unit, as in --time-unit "
             f"s, ms, us or ns (in Python, time_unit=), {_NO_CLOCK}"
         )
+
+
+def _packed(ticks: Array, usual: float) -> str | None:
+    """The pattern of numbers that are really the digits of a time or a date."""
+    hundreds, last = np.divmod(ticks, 100)
+    if usual >= 20 or not np.ptp(hundreds):
+        return None
+    if 100 <= hundreds[0] < 2400 and last.max() < 60:
+        return "HHMMSS"
+    return "YYYYMMDD" if 190_000 < hundreds[0] < 210_000 and last.max() <= 31 else None
 
 
 def lower_median(values: Array) -> float:
@@ -248,10 +249,8 @@ def one_clock(found: Sequence[tuple[Candidate, Clock | TwtlError]]) -> Clock | N
         if clock is not finest:
             steps = np.diff(clock.times)
             slack = lower_median(steps[steps > 0]) if steps.any() else np.inf
-            if (
-                np.abs(clock.times - finest.times).max() > slack
-                or clock.newest_first != finest.newest_first
-            ):
+            apart = np.abs(clock.times - finest.times).max() > slack
+            if apart or (steps.any() and clock.newest_first != finest.newest_first):
                 raise UnclearError(
                     f"columns {finest.name!r} and {clock.name!r} are both clocks, and they differ. "
                     "Choose one with --time (in Python, time=)"

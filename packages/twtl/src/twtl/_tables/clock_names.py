@@ -31,7 +31,19 @@ _QUALIFIERS = {
     "rel",
     "relative",
 }
-_HINTS = {"clock", "ts", "epoch", "unix", "utc", "uptime", "runtime", "tiempo", "tempo", "tijd"}
+_HINTS = {
+    "clock",
+    "ts",
+    "epoch",
+    "unix",
+    "utc",
+    "uptime",
+    "since",
+    "runtime",
+    "tiempo",
+    "tempo",
+    "tijd",
+}
 
 
 def _naming(name: str) -> Literal["plain", "possible"] | None:
@@ -43,6 +55,8 @@ def _naming(name: str) -> Literal["plain", "possible"] | None:
         return (
             "plain" if re.fullmatch(r"t(_?[mun]?s(ec)?)?|[tT][ _]?[(\[/].*", name) else "possible"
         )
+    if words == {"date"}:  # which may be the same in every row
+        return "possible"
     if name.casefold() in _WHOLE_NAMES or (words & _CLOCK_WORDS and not others):
         return "plain"
     if len(words) == 1 and (word := min(words)) in _UNIT_OF and word not in ("s", "h", "d", "min"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import methodcaller
 
 import numpy as np
 
@@ -108,7 +109,7 @@ class Log:
         self._readers = {name: self._column(name) for name in places}
         self._columns = {
             name: _Gathered(
-                lambda batch, place=place: batch.cells(place),  # type: ignore[misc]
+                methodcaller("cells", place),
                 read_words if name in selection.text else self._readers[name].read,
             )
             for name, place in places.items()
@@ -142,10 +143,9 @@ class Log:
             try:
                 arrays = [self._columns[part].array(count) for part in parts]
             except TwtlError:
-                asked_for = (
-                    self._selection.wanted is not None or name.casefold() in self._selection.worded
-                )
-                if asked_for or self._columns[name].holds_values():
+                optional = self._selection.wanted is None
+                worded = name.casefold() in self._selection.worded
+                if worded or not optional or self._columns[name].holds_values():
                     raise
             else:
                 found[name] = arrays[0] if parts == [name] else np.column_stack(arrays)
@@ -160,23 +160,16 @@ class Log:
         columns, truths = self.columns(count)
         if not self._has_lines:
             # A batch of traces has time as its last axis, and rows have it first.
-            self.batched = {
-                n
-                for n, x in columns.items()
-                if x.ndim == 2 and self._table.holds_batches and n not in self._selection.vectors
-            }
+            if self._table.holds_batches:
+                matrices = {name for name, values in columns.items() if values.ndim == 2}
+                self.batched = matrices - set(self._selection.vectors)
             columns = {n: x.T if n in self.batched else x for n, x in columns.items()}
             lines = np.arange(1, _length(columns) + 1)
         rows = Timeline(columns, lines[:count], truths, self._timing.hold)
-        readings = [
-            (candidate, reading)
-            for candidate in (self._candidates or ())
-            if self._by_clock
-            and len(rows)
-            and (reading := self._reading(candidate, rows.lines, count))
-        ]
-        if clock := one_clock(readings):
-            return timed(rows, clock, self._timing.period)
+        if self.may_have_clock and len(rows):
+            readings = [(c, self._reading(c, rows.lines, count)) for c in self._candidates or ()]
+            if clock := one_clock([(c, reading) for c, reading in readings if reading]):
+                return timed(rows, clock, self._timing.period)
         if self._by_clock and len(rows) and (self._timing.time_unit or self._timing.dates):
             raise UnclearError(
                 "no column is plainly a clock. Name it with --time (in Python, time=)"

@@ -25,6 +25,7 @@ class Timeline:
         usual: The step that a row stands for when a gap follows. 0 if there is no step.
         tick: What the stamps were rounded to, or 0 if that does not show.
         tolerance: Times that differ by no more are the same.
+        spread: The seconds over which rows were spaced by their number alone, or 0.
         prompt: Whether each column that is held had its first value within a usual step of its own.
     """
 
@@ -37,6 +38,7 @@ class Timeline:
     usual: float = 0
     tick: float = 0
     tolerance: float = 0
+    spread: float = 0
     prompt: bool = False
 
     def __len__(self) -> int:
@@ -82,6 +84,7 @@ def timed(rows: Timeline, clock: Clock, period: float | None) -> Timeline:
     if abs(usual - tick) <= tolerance and np.count_nonzero(steps) <= 0.8 * len(steps):
         times = _spread(times, tick, period)
         steps = np.diff(times)
+        rows = replace(rows, spread=0 if agrees(steps, period) else tick)
         usual, tick = lower_median(steps), 0
     if period and (len(steps) == 1 or agrees(steps, period)):
         usual = period
