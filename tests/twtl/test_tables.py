@@ -156,6 +156,12 @@ def test_a_blank_that_could_be_read_in_two_ways_is_refused(tmp_path, content, me
         read(tmp_path, content, columns)
 
 
+@pytest.mark.parametrize("above", ["Device,Probe\nRate,100\n", "a,b\n1,2\n\n"])
+def test_without_names_a_table_above_the_table_is_refused(tmp_path, above):
+    with pytest.raises(twtl.TwtlError, match=r"line \d: column"):
+        read(tmp_path, above + "time,x\n" + "0,1\n" * 5, None)
+
+
 def test_blank_lines_around_one_column_are_no_samples(tmp_path):
     assert read(tmp_path, "\nx\n1\n2\n\n\n", ["x"])["x"].tolist() == [1, 2]
 
