@@ -94,7 +94,8 @@ class Agent:
 def _view(task: Task) -> dict[str, Any]:
     """All that decides a state's features."""
     keys = ("observation", "info", "mode", "delay_env_reward")
-    return {"formula": task.parse(task.formula)} | {key: getattr(task, key) for key in keys}
+    described = task.describe()
+    return {"formula": task.parse(task.formula)} | {key: described[key] for key in keys}
 
 
 class _Follower:

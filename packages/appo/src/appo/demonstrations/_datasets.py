@@ -17,6 +17,7 @@ from appo._atomic import replacing
 from appo._errors import AppoError
 from appo.demonstrations._demonstrations import Demonstrations, flat_entries
 from appo.environment._problem import Problem
+from appo.environment._signals import plain_array
 from appo.environment._spaces import Part
 
 FORMAT_VERSION = 1
@@ -64,10 +65,8 @@ def write_demonstrations(path: Path, demonstrations: Demonstrations, problem: Pr
     }
     for name, values in demonstrations.infos.items():
         # Other objects would need pickle.
-        if values.dtype != object:
+        if (values := plain_array(values)).dtype != object:
             arrays[_INFO + name] = values
-        elif all(isinstance(value, str) for value in values.flat):
-            arrays[_INFO + name] = values.astype(str)
     for side in ("observations", "next_observations"):
         names = (_key(side, part) for part in problem.observations.arrays)
         arrays.update(zip(names, getattr(demonstrations, side), strict=True))
@@ -156,7 +155,7 @@ def _minari_episode(index: int, episode: Any, problem: Problem) -> dict[str, Arr
             raise AppoError(f"episode {index} is cut short: {len(values)} {name} in {steps} steps")
     for name, values in flat_entries(episode.infos or {}):
         if len(values) >= steps:
-            arrays[_INFO + name] = values[-steps:]
+            arrays[_INFO + name] = plain_array(values[-steps:])
     return arrays
 
 
@@ -177,7 +176,12 @@ def _checked(arrays: dict[str, Array], problem: Problem) -> Demonstrations:
         if name.startswith(_INFO) and values.shape[:1] == (table.steps,)
     }
     for name in set(problem.task.info) & set(problem.signal_names):
-        infos[name] = table.column(_INFO + name, ())
+        if name in problem.sources.words:
+            infos[name] = table.column(_INFO + name, (), words=True)
+        else:
+            infos[name] = table.column(
+                _INFO + name, None if name in problem.sources.vectors else ()
+            )
     if any(name.startswith("next_observations") for name in arrays):
         after = [table.part("next_observations", part) for part in parts]
         return Demonstrations(before, actions, after, rewards, table.terminated, table.ends, infos)
@@ -218,16 +222,16 @@ class _Table:
         earlier = np.flatnonzero(self.ends[:row])
         return f"episode {len(earlier)}, step {row - (earlier[-1] + 1 if len(earlier) else 0)}"
 
-    def column(self, name: str, shape: tuple[int, ...] | None = None) -> Array:
+    def column(self, name: str, shape: tuple[int, ...] | None, *, words: bool = False) -> Array:
         if name not in self._arrays:
             raise AppoError(
                 f"there is no array {name!r} of one shape throughout. "
                 f"It has {', '.join(self._arrays)}"
             )
         values = np.atleast_1d(self._arrays[name])
-        if values.dtype.kind not in "biuf":
+        if values.dtype.kind not in ("US" if words else "biuf"):
             kind = "pickled objects" if values.dtype == object else values.dtype
-            raise AppoError(f"{name} holds {kind}, and must hold numbers")
+            raise AppoError(f"{name} holds {kind}, and must hold {'text' if words else 'numbers'}")
         if len(values) != self.steps:
             where = self.place(min(len(values), self.steps - 1))
             raise AppoError(

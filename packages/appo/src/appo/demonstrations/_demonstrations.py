@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,11 @@ def random_play(
     with Arena.open(problem, count, rng, machine) as arena:
         played = Recorder(arena, random_actor(problem.actions, rng)).until(steps)
     step = played.step(problem, np.arange(len(played)))
-    margins = problem.formula.margins(problem.signals(step.observation, step.info, len(played)))
+    signals = problem.signals(step.observation, step.info, len(played))
+    # One episode at a time, so that `prev` never looks into another.
+    edges = [0, *np.flatnonzero(played.ends) + 1] if problem.formula.lookback else [0, len(played)]
+    episodes = ({name: values[a:b] for name, values in signals.items()} for a, b in pairwise(edges))
+    margins = np.hstack([problem.formula.margins(episode) for episode in episodes])
     finite = np.where(np.isfinite(margins), margins, 0).astype(float)
     scales = np.array([np.sqrt(np.mean(row**2)) for row in finite])
     return played, np.where(scales > 0, scales, 1.0)

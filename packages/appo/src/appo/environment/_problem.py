@@ -1,7 +1,5 @@
 """A task checked against its environment, and what a policy sees of the two."""
 
-from collections import Counter
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -11,10 +9,11 @@ import numpy as np
 
 import twtl
 from appo._arrays import Array, Floats, Ints, Signals
-from appo._errors import AppoError, blaming, suggest
+from appo._errors import AppoError
 from appo.environment._backends import GymnasiumBackend, episode_limit, make_env
-from appo.environment._spaces import Actions, Observations, Part
-from appo.tasks._task import Task, imported
+from appo.environment._signals import Sources, entry, numbers
+from appo.environment._spaces import Actions, Observations
+from appo.tasks._task import Task
 
 MOST_SLIDING_HORIZON = 10_000
 
@@ -81,7 +80,7 @@ class Problem:
         if like is not None:
             like.require_layout(problem)
             problem = cls(task, like.observations, like.actions, limit)
-        problem._check_names()
+        problem.sources.check()
         problem._check_time()
         return problem
 
@@ -97,9 +96,9 @@ class Problem:
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         """What each of a state's features is."""
-        names = self.task.observation or [f"obs{i}" for i in range(self.observations.size)]
+        names = self.sources.number_names()
         progress = twtl.Progress(self.formula).feature_names
-        clock = ["episode clock"] * self.task.delay_env_reward
+        clock = ["episode clock"] * self.ends_on_time
         return (*self.observations.input_names(names), *progress, *clock)
 
     @cached_property
@@ -111,16 +110,30 @@ class Problem:
         """How many features a state has."""
         return len(self.feature_names)
 
+    @cached_property
+    def ends_on_time(self) -> bool:
+        """Whether a payment comes with the time limit, which so is a true end, and in the state."""
+        return self.task.delay_env_reward or self.formula.endless
+
+    @cached_property
+    def attempt_steps(self) -> int:
+        """The most steps that an attempt at the task can take."""
+        return (self.episode_steps if self.formula.endless else None) or self.formula.horizon + 1
+
     @property
     def reward_horizon(self) -> int:
         """How many steps may lie between an action and the last reward that it bears on."""
-        return (self.episode_steps if self.task.env_reward else None) or self.formula.horizon
+        return (self.episode_steps if self.task.env_reward else None) or self.attempt_steps - 1
 
     @cached_property
+    def sources(self) -> Sources:
+        formulas = [self.formula] if self.absorbing is None else [self.formula, self.absorbing]
+        return Sources(self.task, self.observations, formulas)
+
+    @property
     def signal_names(self) -> tuple[str, ...]:
         """The signals that the task reads."""
-        also = self.absorbing.signals if self.absorbing is not None else ()
-        return tuple(dict.fromkeys((*self.formula.signals, *also)))
+        return self.sources.names
 
     def require_layout(self, other: "Problem") -> None:
         """Refuse to use what was learned here in an environment with other spaces."""
@@ -130,73 +143,35 @@ class Problem:
                 raise AppoError(f"The run was trained on {own}, and the environment has {theirs}.")
 
     def signals(self, observation: Any, info: dict[str, Any], count: int) -> Signals:
-        """The task's signals for a batch of `count` steps, each of shape (count,)."""
-        found = {
-            name: part.of(observation).reshape(count, -1)[:, column]
-            for name, (part, column) in self._observed_signals.items()
-        }
-        for name in self.task.info:
-            found[name] = _entry(info, name, count)
-        if self.task.signals is not None:
-            for name, values in self._computed(observation, info).items():
-                found[name] = _numbers(values, f"The signal {name!r}", count)
-        try:
-            return {name: found[name] for name in self.signal_names}
-        except KeyError as error:
-            raise self._unknown(error.args[0], [*self.task.observation, *found]) from None
+        """The task's signals for `count` steps: of shape (count,), or (count, k) for a vector."""
+        return self.sources.read(observation, info, count)
 
     def counts(self, info: dict[str, Any], count: int) -> list[Array]:
         """What each of the task's counts gains in a batch of `count` steps."""
-        return [_entry(info, name, count) for name in self.task.counts]
-
-    def _computed(self, observation: Any, info: dict[str, Any]) -> Mapping[str, Any]:
-        with blaming("The task's signals(observations, infos), given a batch,"):
-            computed = self._signal_function(observation, info)
-        if not isinstance(computed, Mapping):
-            raise AppoError(
-                f"The task's signals gave {type(computed).__name__}, and not arrays by name."
-            )
-        return computed
+        names = self.task.counts
+        return [numbers(entry(info, name), f"The info entry {name!r}", count) for name in names]
 
     def __getstate__(self) -> dict[str, Any]:
         """What is cached is compiled for this process."""
         return {key.name: getattr(self, key.name) for key in fields(self)}
 
-    @cached_property
-    def _observed_signals(self) -> dict[str, tuple[Part, int]]:
-        places = zip(self.task.observation, self.observations.places, strict=False)
-        return {name: place for name, place in places if name in self.signal_names}
-
-    @cached_property
-    def _signal_function(self) -> Any:
-        return imported(self.task.signals, "signals")
-
-    def _unknown(self, name: str, known: list[str]) -> AppoError:
-        if not known:
-            hint = "Name the observation's numbers with `observation`, or give `info` or `signals`."
-        else:
-            hint = suggest(name, [*known, *self.task.predicates])
-        return AppoError(f"The task reads the unknown signal {name!r}. {hint}")
-
-    def _check_names(self) -> None:
-        task = self.task
-        if task.observation and len(task.observation) != self.observations.size:
-            raise AppoError(
-                f"The task's observation has {len(task.observation)} names, and the environment's "
-                f"observation has {self.observations.size} numbers. Give one name for each."
-            )
-        for name, count in Counter((*task.observation, *task.info, *task.predicates)).items():
-            if count > 1 and name != "_":
-                raise AppoError(
-                    f"The name {name!r} stands twice among the task's signals and predicates."
-                )
-        known = [*task.observation, *task.info]
-        for name in self.signal_names:
-            if task.signals is None and name not in known:
-                raise self._unknown(name, known)
-
     def _check_time(self) -> None:
-        samples = self.formula.horizon + 1
+        samples, mode = self.formula.horizon + 1, self.task.mode
+        if self.formula.endless and mode != "once":
+            raise AppoError(
+                f"`always` without bounds lasts the whole episode, so mode = {mode!r} has no "
+                "second attempt to make. Leave the mode out, or write always[a,b]."
+            )
+        if self.formula.endless and self.episode_steps is None:
+            raise AppoError(
+                "A task with `always` is satisfied when its episode reaches the time limit, and "
+                "this environment has none. Set episode_steps."
+            )
+        if self.formula.lookback and mode != "once":
+            raise AppoError(
+                f"With mode = {mode!r}, prev() could not see the sample before an attempt begins. "
+                "Give the earlier value as a signal of its own, or write the rule with `always`."
+            )
         if self.episode_steps is not None and samples > self.episode_steps:
             raise AppoError(
                 f"The task can't settle within an episode: its horizon of {samples - 1} takes "
@@ -208,29 +183,7 @@ class Problem:
                 "This task goes on until the episode ends, and its environment has no time limit. "
                 "Set episode_steps."
             )
-        if self.task.mode == "sliding" and self.formula.horizon > MOST_SLIDING_HORIZON:
+        if mode == "sliding" and self.formula.horizon > MOST_SLIDING_HORIZON:
             raise AppoError(f"A sliding task's horizon must be at most {MOST_SLIDING_HORIZON:,}.")
-        if self.absorbing is not None and self.absorbing.horizon:
+        if self.absorbing is not None and (self.absorbing.horizon or self.absorbing.endless):
             raise AppoError("The task's absorbing must be about one sample: no hold or window.")
-
-
-def _entry(info: dict[str, Any], name: str, count: int) -> Array:
-    if name not in info:
-        hint = suggest(name, [key for key in info if not key.startswith("_")])
-        raise AppoError(f"The environment's info has no entry {name!r}. {hint}")
-    # Gymnasium fills in zeros for the environments that gave no such entry.
-    if not np.all(info.get(f"_{name}", True)):
-        raise AppoError(f"The environment's info lacks {name!r} on some steps. Give it on each.")
-    return _numbers(info[name], f"The info entry {name!r}", count)
-
-
-def _numbers(values: Any, what: str, count: int) -> Array:
-    array = np.asarray(values)
-    if array.dtype == object and all(np.isscalar(value) for value in array.flat):
-        array = np.array(array.tolist())
-    if array.size != count or array.dtype.kind not in "biuf":
-        raise AppoError(
-            f"{what} must be one number for each of {count} environments, "
-            f"and is {array.dtype} of shape {array.shape}."
-        )
-    return array.reshape(count)

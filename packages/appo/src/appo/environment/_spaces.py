@@ -33,6 +33,11 @@ class Part:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def name(self) -> str:
+        """Its keys with dots between them, or nothing if it lies in no Dict."""
+        return ".".join(map(str, self.path)) if str in map(type, self.path) else ""
+
     def of(self, observation: Any) -> Array:
         """This part of a batch of observations."""
         for key in self.path:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from appo._arrays import Floats, Ints, Mask, Signals
+from appo._errors import AppoError
 from appo.demonstrations._replay import Experience
 from appo.environment._problem import Problem, State
 from appo.networks._adam import Adam, SavedModule
@@ -51,22 +52,37 @@ class EncoderDecoder(SavedModule):
 class LstmPredictor:
     """Predicts the signals at `KNOTS` times that are spread over the horizon."""
 
+    network: EncoderDecoder
+
     def __init__(self, problem: Problem, seed: int) -> None:
-        self.names = problem.formula.signals
-        self.stride = max(-(-problem.formula.horizon // KNOTS), 1)
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
-            self.network = EncoderDecoder(problem.width, len(self.names))
+        formula = problem.formula
+        self.names = [name for name in formula.signals if name not in formula.word_signals]
+        """The signals that it predicts. Words are taken to stay as they are."""
+        if not self.names:
+            raise AppoError("The LSTM predicts numbers, and this task reads none.")
+        self.stride = max(-(-(problem.attempt_steps - 1) // KNOTS), 1)
+        self._width, self._seed = problem.width, seed
         self._memory: tuple[Tensor, Tensor] | None = None
+
+    def build(self, numbers: int) -> EncoderDecoder:
+        """Make the network, once it is known how many numbers the signals have in all."""
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(self._seed)
+            self.network = EncoderDecoder(self._width, numbers)
+        return self.network
 
     def predict(self, state: State, signals: Signals) -> Signals:
         with torch.inference_mode():
             features = torch.from_numpy(state.features)[:, None]
             codes, self._memory = self.network.encode(features, self._memory)
             moves: Floats = self.network.decode(codes[:, 0]).numpy()
-        future = {name: signals[name][:, None] + moves[..., i] for i, name in enumerate(self.names)}
-        # A Boolean signal is predicted as a chance, and must stay Boolean for its margin.
-        return {k: v > 0.5 if signals[k].dtype == bool else v for k, v in future.items()}
+        future = {name: now[:, None].repeat(KNOTS, axis=1) for name, now in signals.items()}
+        for name in self.names:
+            own, moves = np.split(moves, [signals[name][0].size], axis=2)
+            values = future[name] + own.reshape(future[name].shape)
+            # A Boolean signal is predicted as a chance, and must stay Boolean for its margin.
+            future[name] = values > 0.5 if signals[name].dtype == bool else values
+        return future
 
     def reset(self, mask: Mask) -> None:
         if self._memory is None or mask.all():
@@ -83,10 +99,10 @@ def fit_predictor(
 
     Both are root mean square errors over the knots, in units of each signal's deviation.
     """
-    network, episode = predictor.network, experience.episode
     features = torch.from_numpy(experience.features)
     columns = [experience.signals[name] for name in predictor.names]
-    signals = torch.from_numpy(np.stack(columns, axis=1).astype(np.float32))
+    signals = torch.from_numpy(np.column_stack(columns).astype(np.float32))
+    network, episode = predictor.build(signals.shape[1]), experience.episode
     network.shift.copy_(features.mean(0))
     network.gain.copy_(1 / _deviation(features))
     network.spread.copy_(_deviation(signals))

@@ -66,7 +66,7 @@ class Prior:
         problem, groups = setup.problem, checkpoint.groups
         predictor = restored(_predictor(problem, setup.settings), "predictor", groups)
         if isinstance(predictor, LstmPredictor):
-            predictor.network.load(groups["lstm"])
+            predictor.build(len(groups["lstm"]["spread"])).load(groups["lstm"])
         elif "offline" in groups and predictor is imported(problem.task.offline, "offline"):
             predictor = offline
         return cls(groups["run"]["scales"], predictor, checkpoint.header.report)

@@ -1,28 +1,32 @@
 """A look at a task before training: what random and offline play make of it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from appo._arrays import Signals
+import twtl
+from appo._arrays import Array, Signals
 from appo._errors import AppoError
 from appo._machine import Machine
 from appo._settings import Settings
 from appo._setup import Setup
-from appo.environment._backends import backend_name
+from appo.environment._backends import Step, backend_name
 from appo.environment._problem import Problem
+from appo.environment._signals import Past, plain_array
 from appo.play._arena import Actor, Arena, random_actor
 from appo.reports._evaluation import Evaluation, evaluation_of
+from appo.reports._waiting import waiting
 from appo.reward._referee import Episode
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 
-_ENVS, _EPISODES = 8, 200
+_ENVS, _EPISODES, _MOST_LISTED = 8, 200, 12
 
 
 class Range(NamedTuple):
@@ -40,13 +44,17 @@ class Play:
 
     steps: int
     signals: dict[str, Range]
+    """Those of numbers. Each entry of a vector has its own: `goal[0]`."""
     predicates: dict[str, Range]
     evaluation: Evaluation
+    words: dict[str, list[str]]
+    """What each signal of words has been."""
 
     def __str__(self) -> str:
         width = max(map(len, ["margin of", *self.signals, *self.predicates]))
         lines = [f"{'signal':{width}} {'least':>10} {'most':>10}"]
         lines += [f"{n:{width}} {r.least:10.4g} {r.most:10.4g}" for n, r in self.signals.items()]
+        lines += [f"{n:{width}} {', '.join(w[:_MOST_LISTED])}" for n, w in self.words.items()]
         lines.append(f"\n{'margin of':{width}} {'least':>10} {'most':>10} {'holds':>8}")
         for name, (least, most, holds) in self.predicates.items():
             share = "never" if not holds else "always" if holds == 1 else f"{holds:.2%}"
@@ -61,6 +69,10 @@ class Check:
     heading: str
     plays: dict[str, Play]
     """By policy: "random", and "offline" or the demonstrations' "clone" if the task has one."""
+    signals: dict[str, int]
+    """Every signal that the task could read, with how many numbers it has. Words have none."""
+    waiting: str | None
+    """If the task forces an agent to wait for a window to close, how to write it without."""
 
     def __str__(self) -> str:
         parts = [f"== {who}: {play.steps:,} steps ==\n{play}" for who, play in self.plays.items()]
@@ -71,7 +83,7 @@ class Check:
                 f"Never true: {'; '.join(never)}. Where the task needs one to be, check its "
                 "names and numbers against the ranges above."
             )
-        return "\n\n".join([self.heading, *parts])
+        return "\n\n".join(filter(None, [self.heading, *parts, self.waiting]))
 
 
 def check(
@@ -86,12 +98,39 @@ def check(
         with Arena.open(problem, _ENVS, rng, machine) as arena:
             plays[name] = _play(arena, actor, seconds)
     limit = f"at most {problem.episode_steps:,} steps" if problem.episode_steps else "no time limit"
-    heading = (
-        f"{task.name}: {' '.join(task.formula.split())}\n"
-        f"An attempt takes up to {problem.formula.horizon + 1:,} steps, "
-        f"and an episode has {limit}. The back end is {backend_name(task, machine)}."
-    )
-    return Check(heading, plays)
+    length = f"An attempt takes up to {problem.attempt_steps:,} steps, and an episode has {limit}."
+    if problem.formula.endless:
+        length = f"An episode must last its {problem.attempt_steps:,} steps with no violation."
+    signals, others = _offered(problem, arena.last)
+    lines = [
+        f"{task.name}: {' '.join(task.formula.split())}",
+        f"{length} The back end is {backend_name(task, machine)}.",
+        f"Signals: {_listed(signals) or 'none'}.",
+        *[f"Listing them under `info` would add: {_listed(others)}."] * bool(others),
+    ]
+    return Check("\n".join(lines), plays, signals, waiting(problem))
+
+
+def _offered(problem: Problem, step: Step) -> tuple[dict[str, int], dict[str, int]]:
+    """The sizes of the signals that there are, and of the other entries of `info`."""
+
+    def sizes(batches: Mapping[str, Any]) -> dict[str, int]:
+        arrays = {name: plain_array(values) for name, values in batches.items()}
+        usable = {name: array for name, array in arrays.items() if array.dtype.kind in "biufUS"}
+        return {name: a.size // _ENVS * (a.dtype.kind in "biuf") for name, a in usable.items()}
+
+    task, sources = problem.task, problem.sources
+    infos = sizes({name: v for name, v in step.info.items() if not str(name).startswith("_")})
+    found = {name: len(place.columns) for name, place in sources.offered.items() if name != "_"}
+    found |= {name: infos.pop(name) for name in task.info if name in infos}
+    if task.signals is not None:
+        found |= sizes(sources.computed(step.observation, step.info))
+    return found, infos
+
+
+def _listed(sizes: dict[str, int]) -> str:
+    kinds = {0: " (words)", 1: ""}
+    return ", ".join(f"{name}{kinds.get(n, f' ({n} numbers)')}" for name, n in sizes.items())
 
 
 def _actors(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[str, Actor]]:
@@ -117,30 +156,54 @@ def _actors(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[str, A
 def _play(arena: Arena, actor: Actor, seconds: float) -> Play:
     problem, seen, deadline = arena.referee.problem, [], None
     by_env: list[list[Episode]] = [[] for _ in range(_ENVS)]
+    past = Past(max(phi.lookback for phi in (problem.formula, *_states(problem).values())))
     for ruling, counts in arena.watch(actor, _EPISODES):
         for episode in ruling.episodes:
             by_env[episode.env].append(episode)
-        seen.append({name: values[counts] for name, values in ruling.signals.items()})
+        recent = past.extend(ruling.signals, ruling.state.steps == 1)
+        seen.append({name: values[counts] for name, values in recent.items()})
         # The first step may have had to compile.
         deadline = deadline or time.perf_counter() + seconds
         if time.perf_counter() > deadline:
             break
-    signals = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
-    ranges = {name: Range(float(v.min()), float(v.max())) for name, v in signals.items()}
-    predicates = _predicates(problem, signals) if signals else {}
-    steps = len(next(iter(signals.values()), ()))
+    traces = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
+    ranges: dict[str, Range] = {}
+    words: dict[str, list[str]] = {}
+    for name, trace in traces.items():
+        if name in problem.sources.words:
+            words[name] = np.unique(trace[:, -1]).astype(str).tolist()
+        elif name in problem.sources.vectors:
+            ranges |= {f"{name}[{i}]": _range(entry) for i, entry in enumerate(trace[:, -1].T)}
+        else:
+            ranges[name] = _range(trace[:, -1])
+    predicates = _predicates(problem, traces, past) if traces else {}
+    steps = len(next(iter(traces.values()), ()))
     # As many from each environment as the slowest has ended, so that short ones don't prevail.
     episodes = list(chain(*zip(*by_env, strict=False)))
-    return Play(steps, ranges, predicates, evaluation_of(problem, episodes))
+    return Play(steps, ranges, predicates, evaluation_of(problem, episodes), words)
 
 
-def _predicates(problem: Problem, signals: Signals) -> dict[str, Range]:
-    """The named predicates that are about one sample, and then each comparison."""
-    samples = {name: values[:, None] for name, values in signals.items()}
+def _range(values: Array, holds: Array | None = None) -> Range:
+    share = None if holds is None else float(holds.mean())
+    return Range(float(values.min()), float(values.max()), share)
+
+
+def _states(problem: Problem) -> dict[str, twtl.Formula]:
+    """The named predicates that are about one sample."""
+    named, parts = problem.task.predicates, {}
+    for name, text in named.items():
+        with suppress(twtl.TwtlError):  # A sub-formula may need the task's reading.
+            parts[name] = twtl.parse(text, definitions=named)
+    return {name: p for name, p in parts.items() if p.signals and not (p.horizon or p.endless)}
+
+
+def _predicates(problem: Problem, traces: Signals, past: Past) -> dict[str, Range]:
+    """Those states and then each comparison, at the last sample of each trace."""
     found = {}
-    for name in (*problem.task.predicates, *problem.formula.predicates):
-        part = problem.task.parse(problem.task.predicates.get(name, name))
-        if not part.horizon and part.signals and set(part.signals) <= signals.keys():
-            margins, holds = part.robustness(samples), np.mean(part.satisfied(samples))
-            found[name] = Range(float(np.min(margins)), float(np.max(margins)), float(holds))
-    return found
+    for name, state in _states(problem).items():
+        # One that the task does not use may read other signals.
+        with suppress(twtl.TwtlError):
+            now = past.at_end(state)
+            found[name] = _range(now.robustness(traces), now.satisfied(traces))
+    atoms = zip(problem.formula.predicates, *problem.formula.atom_values(traces), strict=True)
+    return found | {name: _range(margins[:, -1], holds[:, -1]) for name, margins, holds in atoms}

@@ -9,6 +9,7 @@ from appo._arrays import Floats, Ints, Mask, Signals
 from appo._errors import AppoError
 from appo.environment._backends import require_finite
 from appo.environment._problem import Problem, State
+from appo.environment._signals import Past
 
 
 class Judgement(NamedTuple):
@@ -36,6 +37,7 @@ class TaskMonitor:
         """How many samples each episode has had."""
         self._count = count
         self._attempt = _Attempts(problem.formula, count)
+        self._past = Past(0 if problem.absorbing is None else problem.absorbing.lookback)
         self._windows = None
         if problem.task.mode == "sliding":
             self._windows = _Attempts(problem.formula, count * (problem.formula.horizon + 1))
@@ -51,7 +53,7 @@ class TaskMonitor:
         """Read the next sample."""
         try:
             resting = self._resting(signals, terminated)
-            won, lost = self._attempt.update(signals, terminated, resting)
+            won, lost = self._attempt.update(signals, terminated, resting, self._lasted(resting))
         except twtl.TwtlError as error:
             raise AppoError(f"The environment gave a sample that can't be read: {error}") from None
         self.progress.advance(self._attempt.monitor.margins, self._attempt.monitor.truths)
@@ -83,8 +85,7 @@ class TaskMonitor:
         """What a policy sees, given the environments' latest observations."""
         problem, progress = self.problem, self.progress
         blocks = [*problem.observations.inputs(observation), progress.features]
-        if problem.task.delay_env_reward:
-            # The payment comes with the time limit, so the episode's own clock is state too.
+        if problem.ends_on_time:
             assert problem.episode_steps is not None
             blocks.append(self.steps[:, None] / problem.episode_steps)
         features = np.concatenate(blocks, axis=1, dtype=np.float32)
@@ -94,10 +95,26 @@ class TaskMonitor:
         return State(observation, features, image, *counters)
 
     def _resting(self, signals: Signals, terminated: Mask) -> Mask | None:
-        if self.problem.absorbing is None or not terminated.any():
+        absorbing = self.problem.absorbing
+        if absorbing is None or not (absorbing.lookback or terminated.any()):
             return None
-        last = {name: values[:, None] for name, values in signals.items()}
-        return np.asarray(terminated & self.problem.absorbing.satisfied(last))
+        recent = self._past.extend(signals, self.steps == 0)
+        if not terminated.any():
+            return None
+        if self.problem.formula.endless:
+            # Rest adds no samples after the time limit.
+            terminated = terminated & (self.steps + 1 < self.problem.attempt_steps)
+        return np.asarray(terminated & self._past.at_end(absorbing).satisfied(recent))
+
+    def _lasted(self, resting: Mask | None) -> Mask | None:
+        """Where an endless task has nothing more to survive after this sample.
+
+        Its horizon fits into the episode, so by then a part that runs once has its verdict.
+        """
+        if not self.problem.formula.endless:
+            return None
+        on_time: Mask = self.steps + 1 >= self.problem.attempt_steps
+        return on_time if resting is None else on_time | resting
 
     def _slide(
         self, windows: "_Attempts", signals: Signals, terminated: Mask, resting: Mask | None
@@ -106,7 +123,7 @@ class TaskMonitor:
         slots = self.problem.formula.horizon + 1
         windows.start((np.arange(slots) == self.steps[:, None] % slots).ravel())
         won, lost = windows.update(
-            {name: values.repeat(slots) for name, values in signals.items()},
+            {name: values.repeat(slots, axis=0) for name, values in signals.items()},
             terminated.repeat(slots),
             None if resting is None else resting.repeat(slots),
         )
@@ -124,12 +141,14 @@ class _Attempts:
         self.monitor.reset(mask)
         self.open |= mask
 
-    def update(self, signals: Signals, terminated: Mask, resting: Mask | None) -> tuple[Mask, Mask]:
-        """Which open runs this sample wins, and which it loses."""
+    def update(
+        self, signals: Signals, terminated: Mask, resting: Mask | None, lasted: Mask | None = None
+    ) -> tuple[Mask, Mask]:
+        """Which open runs this sample wins, and which it loses. To have `lasted` is to win."""
         verdict = self.monitor.update(signals).verdict
         if resting is not None and (undecided := resting & (verdict == 0)).any():
             verdict = self.monitor.finish(signals, where=undecided).verdict
-        won = self.open & (verdict > 0)
+        won = self.open & (verdict > 0 if lasted is None else lasted & (verdict >= 0))
         lost = self.open & ~won & (terminated | (verdict < 0))
         self.open ^= won | lost
         return won, lost

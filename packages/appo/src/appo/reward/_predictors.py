@@ -18,7 +18,8 @@ class Predictor(Protocol):
     def predict(self, state: State, signals: Signals) -> Signals | None:
         """The signals after this step, each of shape (n, k), or None if they will stay as they are.
 
-        It is called once a step. The last value is taken to hold up to the horizon.
+        A vector has one more axis, the last. It is called once a step. The last value is taken
+        to hold up to the horizon.
         """
 
     def reset(self, mask: Mask) -> None:

@@ -84,6 +84,8 @@ class Referee:
             terminated = terminated | judgement.closed
         elif task.delay_env_reward:
             terminated = terminated | step.truncated
+        elif self.problem.ends_on_time:
+            terminated = terminated | (monitor.steps >= self.problem.attempt_steps)
         ended = terminated | step.truncated
         reward = judgement.satisfied.astype(float)
         if task.env_reward:

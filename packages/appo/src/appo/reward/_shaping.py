@@ -69,7 +69,7 @@ class Shaper:
         formula, count = monitor.problem.formula, len(monitor.steps)
         self._potential: Floats = np.zeros(count)
         self._level = np.zeros(count)
-        samples = formula.horizon + 1 if shaping.potential == "mean" else 0
+        samples = monitor.problem.attempt_steps if shaping.potential == "mean" else 0
         self._word = np.zeros((count, len(formula.predicates), samples), np.float32)
         self._no_future = np.empty((len(formula.predicates), count, 0))
 
@@ -105,25 +105,33 @@ class Shaper:
     def _guidance(self, state: State, judgement: Judgement, paid: Floats) -> Floats:
         """The change in the task's level, which success takes to 1 and a crash lowers."""
         closed, progress = judgement.closed, self._monitor.progress
-        level = progress.level.copy()
+        level, banked = progress.level.copy(), progress.banked
+        if (problem := self._monitor.problem).formula.endless:
+            # Progress starts afresh with each start of the rule. What lasts is the time survived.
+            lasted = state.steps / problem.attempt_steps
+            level, banked = (level + lasted) / 2, (banked + lasted) / 2
+        start = level + paid
         if closed.any():
-            level = np.where(closed & judgement.crashed, progress.banked - CRASH_PENALTY, level)
+            level = np.where(closed & judgement.crashed, banked - CRASH_PENALTY, level)
             level[judgement.won] = 1
         # No action earned the level or the potential at which an attempt starts.
-        first = state.clock == 1
-        change = level - np.where(first, progress.level + paid, self._level)
+        change = level - np.where(state.clock == 1, start, self._level)
         self._level = level
         return np.where(self._monitor.open | closed, change, 0)
 
     def _mean(self, state: State, signals: Signals) -> Floats:
         """The mean robustness of the attempt so far, completed by the predictor."""
         formula = self._monitor.problem.formula
-        future = self._predictor.predict(state, signals)
+        ahead = self._no_future
+        if future := self._predictor.predict(state, signals):
+            # The present comes first, for `prev` to look back to.
+            margins = formula.margins(_from_now(signals, future, formula))
+            ahead = np.ascontiguousarray(margins[..., 1:], np.float64)
         _complete(
             self._word,
             state.clock,
             np.asarray(self._monitor.progress.margins, np.float64),
-            self._no_future if future is None else np.asarray(formula.margins(future), np.float64),
+            ahead,
             self._predictor.stride,
             self._shaping.scales,
         )
@@ -147,11 +155,18 @@ class Shaper:
         formula = self._monitor.problem.formula
         future = self._predictor.predict(state, signals) or {}
         ahead = -(-np.arange(formula.horizon + 1) // self._predictor.stride)
-        word = {}
-        for name in formula.signals:
-            known = np.column_stack([signals[name], *([future[name]] if future else [])])
-            word[name] = known[:, np.minimum(ahead, known.shape[1] - 1)]
+        known = _from_now(signals, future, formula)
+        word = {name: values.take(ahead, axis=1, mode="clip") for name, values in known.items()}
         return _finite_robustness(formula, word)
+
+
+def _from_now(signals: Signals, future: Signals, formula: twtl.Formula) -> Signals:
+    """A formula's signals, with this sample and then those predicted along axis 1."""
+    if not future:
+        return {name: signals[name][:, None] for name in formula.signals}
+    if missing := [name for name in formula.signals if name not in future]:
+        raise AppoError(f"The task reads {missing[0]!r}, which the predictor does not give.")
+    return {name: np.hstack([signals[name][:, None], future[name]]) for name in formula.signals}
 
 
 def _finite_robustness(formula: twtl.Formula, word: Signals) -> Floats:

@@ -75,11 +75,11 @@ def task_from(table: Mapping[str, Any]) -> Task:
         if key not in types:
             raise AppoError(f"Unknown key {key!r}. {suggest(key, types)}")
         # TOML puts every line below [predicates] into that table, which is easy to miss.
-        if key == "predicates" and isinstance(value, dict):
+        if key in ("predicates", "observation") and isinstance(value, dict):
             for stray in sorted(value.keys() & types.keys() - {"name"}):
                 raise AppoError(
-                    f"The key {stray!r} stands below [predicates]. Move it above, "
-                    "or give the predicate another name."
+                    f"The key {stray!r} stands below [{key}]. Move it above, or give the "
+                    f"{'predicate' if key == 'predicates' else 'signal'} another name."
                 )
         try:
             values[key] = msgspec.convert(value, types[key])

@@ -22,16 +22,19 @@ class Task:
     """A Gymnasium id, or a function or class that makes one environment."""
     formula: str
     """The task in TWTL. Its first sample is the result of an episode's first action."""
-    observation: tuple[str, ...] = ()
-    """A signal's name for each number of the flattened observation."""
+    observation: tuple[str, ...] | Mapping[str, int | str | tuple[int, ...]] = ()
+    """A name for each number of the flattened observation, or the places of a few by name.
+
+    A place is an index, several for a vector, or `"key[index]"`. A Dict's keys are names already.
+    """
     predicates: Mapping[str, str] = field(default_factory=dict)
     """Named predicates and sub-formulas."""
     info: tuple[str, ...] = ()
     """Entries of `info` that are signals."""
     signals: str | Callable[..., Any] | None = None
     """A function from a batch of observations and infos to more signals, by name."""
-    semantics: Literal["window", "eager", "gapped"] = "window"
-    """How the formula is read."""
+    semantics: Literal["window", "eager", "gapped"] | None = None
+    """How the formula is read: by default "eager" if it has `then`, and otherwise "window"."""
     mode: Literal["once", "repeat", "sliding"] = "once"
     """The task runs once an episode, afresh each time that it settles, or from every step."""
     absorbing: str | None = None
@@ -67,7 +70,8 @@ class Task:
         for key in ("observation", "info", "counts"):
             if isinstance(names := getattr(self, key), str):
                 raise AppoError(f"{key} must be a list of names, and is the text {names!r}.")
-            object.__setattr__(self, key, tuple(names))
+            if key != "observation" or not isinstance(names, Mapping):
+                object.__setattr__(self, key, tuple(names))
         if isinstance(self.demonstrations, PurePath):
             object.__setattr__(self, "demonstrations", str(self.demonstrations))
         if self.mode not in ("once", "repeat", "sliding"):
@@ -93,16 +97,23 @@ class Task:
         """Whether nothing is left to earn in an episode once the verdict is known."""
         return self.mode == "once" and not self.env_reward
 
+    @property
+    def reading(self) -> twtl.Semantics:
+        """How the formula is read, whether `semantics` says so or its text does."""
+        return self.semantics or self.parse(self.formula).semantics
+
     def parse(self, text: str, key: str = "formula") -> twtl.Formula:
-        """One of the task's formulas, with its predicates in scope."""
+        """One of the task's formulas, with its predicates in scope. The others read as it does."""
+        reading = self.semantics if key == "formula" else self.reading
         try:
-            return twtl.parse(text, self.semantics, definitions=dict(self.predicates))
+            return twtl.parse(text, reading, definitions=dict(self.predicates))
         except twtl.TwtlError as error:
             raise AppoError(f"In the task's {key}: {error}") from None
 
     def describe(self) -> dict[str, Any]:
         """The task as plain data. A Python object is named, in angle brackets, and not stored."""
-        return {key.name: _plain(getattr(self, key.name)) for key in fields(self)}
+        described = {key.name: _plain(getattr(self, key.name)) for key in fields(self)}
+        return described | {"semantics": self.reading}
 
 
 def imported(value: Any, key: str) -> Any:

@@ -63,12 +63,12 @@ class Scoring:
         return {"features": state.features, "image": state.image}
 
 
-def require_own_units(task: Task, env: Any, spec: EnvSpec | None) -> None:
+def require_own_units(problem: Problem, env: Any, spec: EnvSpec | None) -> None:
     """Refuse observations that a running normaliser, in `env` or in its `spec`, has rescaled."""
     inside = [wrapper.name for wrapper in spec.additional_wrappers] if spec else []
     while env is not env.unwrapped:
         inside, env = [*inside, type(env).__name__], env.env
-    if task.observation and "NormalizeObservation" in inside:
+    if (problem.task.observation or problem.sources.observed) and "NormalizeObservation" in inside:
         raise AppoError(
             "The task's names stand for the environment's own numbers, which NormalizeObservation "
             "changes. Put that wrapper outside the task's."

@@ -45,8 +45,8 @@ class TaskWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         )
         gym.Wrapper.__init__(self, env)
         layout = (env.observation_space, env.action_space, episode_limit(env))
-        require_own_units(task := load_task(task), env, None)
-        self._scoring = Scoring(task, layout, 1, gamma, steps, scales)
+        self._scoring = Scoring(load_task(task), layout, 1, gamma, steps, scales)
+        require_own_units(self._scoring.problem, env, None)
         self._batch = self._scoring.problem.observations.batch
         self._playing = False
         self.observation_space = self._scoring.space

@@ -52,8 +52,8 @@ class VectorTaskWrapper(VectorWrapper):
         spec = env.unwrapped.get_attr("spec")[0]
         limit = spec.max_episode_steps if spec else None
         layout = (env.single_observation_space, env.single_action_space, limit)
-        require_own_units(task := load_task(task), env, spec)
-        self._scoring = Scoring(task, layout, env.num_envs, gamma, steps, scales)
+        self._scoring = Scoring(load_task(task), layout, env.num_envs, gamma, steps, scales)
+        require_own_units(self._scoring.problem, env, spec)
         self._ended = np.zeros(env.num_envs, bool)
         self.single_observation_space = self._scoring.space
         self.observation_space = batch_space(self._scoring.space, env.num_envs)
