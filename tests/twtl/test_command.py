@@ -188,3 +188,11 @@ def test_minutes_and_hours_are_units_and_min_is_still_a_function(check):
 
 def test_a_missing_column_lists_the_header_and_not_the_title(check):
     assert "are: Timestamp, Door" in check("Hatch", oven("yes"))[1]
+
+
+def test_a_late_response_is_told_by_its_window(check):
+    log = table(0, 1, 1, 1, 0, 0, 0, 0)
+    told = check("!x | [!x]^[0,2]", log, "--always")[1]
+    assert "`!x` never held from sample 1 to 3" in told and "1 step late" in told
+    bounded = check("always[0,3] (x -> [!x]^[0,2])", log)[1]
+    assert "are not moved" in bounded and "would help" not in bounded

@@ -13,7 +13,7 @@ from twtl._deadlines.relaxation import WindowTiming
 from twtl._explain.explanation import Explanation
 from twtl._syntax.printer import show
 from twtl._syntax.terms import walk
-from twtl._syntax.tree import Concat
+from twtl._syntax.tree import Concat, Within
 
 FORMAT_VERSION = 1
 
@@ -146,6 +146,10 @@ class LogReport:
         return lines
 
     def _meaning(self, shift: Any) -> str:
+        tree = self._sampled.formula.plain
+        fixed = sum(isinstance(node, Within) for node in walk(tree)) > len(windows(tree))
+        if math.isinf(shift) and fixed:
+            return "deadlines inside always[a,b], a negation or a condition are not moved"
         if math.isinf(shift):
             return "no later deadline would help" if shift > 0 else "no deadline binds"
         steps = self._wording.steps(abs(shift))

@@ -137,7 +137,7 @@ class Sentences:
             case And():
                 return self.failure(min(parts, key=lambda x: attempts.verdict(x) is not False))
             case Or():
-                closest = max(parts, key=attempts.progress)
+                closest = max(parts, key=lambda part: (attempts.progress(part), part.node.horizon))
                 return self.failure(closest).after("no alternative was met, and at best ")
             case Concat():
                 searched = attempts.gapped and len(parts) > 1
