@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 import appo
 from appo._setup import Setup
@@ -170,8 +169,8 @@ def test_a_run_that_relapses_ends_with_its_best_policy(corridor):
     learner = start(corridor(offline=shaky))
     for row in learner.run():
         if row["steps"] > 28_000:
-            learner.policy.network.w3.data.zero_()
-            learner.policy.network.b3.data[0, 0] = torch.tensor([9.0, -9.0, 9.0])
+            learner.policy.network.weights["w3"][:] = 0
+            learner.policy.network.weights["b3"][0, 0] = [9, -9, 9]
     assert row["success_rate"] < 0.5
     rng = np.random.default_rng(0)
     episodes = play(learner.setup.problem, learner.policy.actor(rng), 100, rng, CPU)

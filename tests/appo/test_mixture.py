@@ -8,7 +8,8 @@ from scipy import stats
 from torch.distributions import Categorical, Normal
 
 from appo.environment._spaces import Actions
-from appo.networks._adam import MOST_NORM, Adam
+from appo.networks._adam import MOST_NORM
+from appo.networks._modules import adam_for
 from appo.policy._mixture import GATE_GAIN, alpha_of, clipped_loss, log_density
 from appo.policy._policy import draw
 
@@ -110,7 +111,7 @@ def test_an_action_that_the_offline_policy_rules_out_keeps_a_finite_density():
 def test_the_flat_optimiser_takes_the_steps_of_torchs_adam():
     ours, theirs = (torch.nn.Linear(3, 2) for _ in range(2))
     theirs.load_state_dict(ours.state_dict())
-    flat, plain = Adam(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    flat, plain = adam_for(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
     for scale in (10, 0.01, 1, 0.1):
         for module in (ours, theirs):
             (scale * module(torch.ones(3)).square().sum()).backward()

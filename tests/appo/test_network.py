@@ -6,17 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from appo.networks._adam import Adam
 from appo.networks._dense import DenseNetwork
 from appo.networks._kernels import add_and_tanh
 
 
 def scrambled(inputs, image_shape, hidden):
     network = DenseNetwork(inputs, image_shape, hidden, 5, seed=0)
-    generator = torch.Generator().manual_seed(1)
-    with torch.no_grad():
-        for parameter in network.parameters():
-            parameter += 0.2 * torch.randn(parameter.shape, generator=generator)
+    rng = np.random.default_rng(1)
+    for array in network.weights.values():
+        array += 0.2 * rng.standard_normal(array.shape)
     return network
 
 
@@ -26,8 +24,8 @@ def scrambled(inputs, image_shape, hidden):
 )
 def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, image_shape, hidden):
     ours = scrambled(inputs, image_shape, hidden)
-    theirs, rng = copy.deepcopy(ours), np.random.default_rng(0)
-    optimiser, adam = Adam(ours), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    theirs, rng = ours.graph(), np.random.default_rng(0)
+    optimiser, adam = ours.optimiser(), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
     for size in (3, 1e-3, 1, 0.1):
         features = 3 * rng.standard_normal((count, inputs), np.float32)
         image = rng.integers(256, size=(count, *image_shape), dtype=np.uint8)
@@ -39,16 +37,16 @@ def test_training_steps_are_those_of_autograd_and_torchs_adam(count, inputs, ima
 
         backward(slope)
         expected.backward(torch.tensor(slope))
-        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
-            torch.testing.assert_close(own.grad, other.grad, atol=1e-4 * size, rtol=1e-3)
+        for own, other in zip(ours.gradients.values(), theirs.parameters(), strict=True):
+            np.testing.assert_allclose(own, other.grad, atol=1e-4 * size, rtol=1e-3)
         optimiser.step(0.01)
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
         adam.step()
         adam.zero_grad()
-        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
-            torch.testing.assert_close(own, other, atol=3e-4, rtol=0)
-        # Rounding errors would otherwise grow from step to step.
-        theirs.load_state_dict(ours.state_dict())
+        for own, other in zip(ours.weights.values(), theirs.parameters(), strict=True):
+            np.testing.assert_allclose(own, other.detach(), atol=3e-4, rtol=0)
+            # Rounding errors would otherwise grow from step to step.
+            other.data = torch.tensor(own)
 
 
 def test_the_tanh_is_exact_to_single_precision_and_keeps_nan():
@@ -62,7 +60,6 @@ def test_a_copy_of_a_network_that_has_run_follows_its_own_weights():
     features = np.ones((1, 2), np.float32)
     before = network.outputs(features, no_image)
     other = copy.deepcopy(network)
-    Adam(other)
-    other.b3.data += 1
+    other.weights["b3"] += 1
     assert other.outputs(features, no_image) == pytest.approx(before + 1)
     assert network.outputs(features, no_image) == pytest.approx(before)

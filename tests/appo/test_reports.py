@@ -167,8 +167,9 @@ def test_an_export_takes_the_greedy_actions(runs, tmp_path, arena, task, suffix)
     path = tmp_path / f"policy.{suffix}"
     agent = appo.load(runs / task)
     # A gate that gives each half of the mixture some of the states.
-    agent.policy.network.w3.data[0, :, -1] = torch.linspace(-1, 1, agent.policy.network.w3.shape[1])
-    agent.policy.network.b3.data[0, :, -1] = 0
+    weights = agent.policy.network.weights
+    weights["w3"][0, :, -1] = np.linspace(-1, 1, weights["w3"].shape[1])
+    weights["b3"][0, :, -1] = 0
     agent.export(path)
     states = arena(appo.load_task(task), backend="gymnasium").state
     features = np.random.default_rng(0).normal(0.3, 1, (300, states.features.shape[1]))

@@ -1,25 +1,26 @@
-"""The fast network: dense layers outside torch, and an image encoder in it."""
+"""The fast network: dense layers in NumPy, and torch only where there is an image to encode."""
 
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from appo._arrays import Array, Floats
+from appo._arrays import Array, Arrays, Floats
 from appo.networks import _kernels
-from appo.networks._adam import Adam, SavedModule
+from appo.networks._adam import Adam
 
-IMAGE_FEATURES = 128
+if TYPE_CHECKING:
+    from appo.networks._torch import Encoder, Graph
+
+_LAYERS = ("w1", "b1", "w2", "b2", "w3", "b3")
 
 
-class DenseNetwork(SavedModule):
+class DenseNetwork:
     """Two separate tanh networks of the same shape, stored in pairs.
 
     It is a `Network`. One batched product serves both sides, and only an image encoder is shared.
-    Every parameter lives on the CPU, and the encoder runs on `device`.
+    Every parameter is a view of one vector on the CPU, and the encoder runs on `device`.
     """
 
     def __init__(
@@ -28,109 +29,88 @@ class DenseNetwork(SavedModule):
         image_shape: tuple[int, ...],
         hidden: int,
         outputs: int,
-        seed: int,
+        seed: int | None,
         device: str = "cpu",
     ) -> None:
-        super().__init__()
-        self.device = device
-        generator = torch.Generator().manual_seed(seed)
-        self.encoder = _encoder(image_shape, generator) if image_shape[0] else None
-        first = inputs + (IMAGE_FEATURES if image_shape[0] else 0)
-        gain = math.sqrt(2)
-        self.w1, self.b1 = _pair(first, hidden, (gain, gain), generator)
-        self.w2, self.b2 = _pair(hidden, hidden, (gain, gain), generator)
-        # A critic that starts at zero makes no advantages out of noise before the first reward.
-        self.w3, self.b3 = _pair(hidden, outputs, (0.01, 0.0), generator)
-        with torch.no_grad():
-            self.w3[0, :, -1] = 0
-        self._views: tuple[int, list[Floats]] = (0, [])
+        self._sizes = (inputs, image_shape, hidden, outputs)
+        self._encoder: Encoder | None = None
+        if image_shape[0]:
+            from appo.networks import _torch
+
+            self._encoder = _torch.Encoder(image_shape, device)
+            inputs += _torch.IMAGE_FEATURES
+        sides = ((inputs, hidden), (hidden, hidden), (hidden, outputs))
+        dense = [shape for a, b in sides for shape in ((2, a, b), (2, 1, b))]
+        shapes: dict[str, tuple[int, ...]] = dict(zip(_LAYERS, dense, strict=True))
+        shapes |= self._encoder.shapes if self._encoder else {}
+        self._values, self.weights = _vector(shapes)
+        self._gradient, self.gradients = _vector(shapes)
+        self._layers = [self.weights[name] for name in _LAYERS]
+        if self._encoder:
+            self._encoder.adopt(self.weights, self.gradients)
+        if seed is not None:
+            from appo.networks._torch import initialise
+
+            initialise(self.weights, seed)
 
     def outputs(self, inputs: Floats, image: Array) -> Floats:
-        if self.encoder is None:
-            return _kernels.forward(self._layers(), inputs, _kernels.add_and_tanh)[-1]
-        with torch.no_grad():
-            return self.trace(inputs, image)[0]
+        if self._encoder:
+            inputs = np.concatenate([inputs, self._encoder.codes(image)], axis=1)
+        return _kernels.forward(self._layers, inputs, _kernels.add_and_tanh)[-1]
 
     def trace(self, inputs: Floats, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
-        layers, codes = self._layers(), None
-        if self.encoder is not None:
-            codes = self._encode(torch.from_numpy(image))
-            inputs = np.concatenate([inputs, codes.detach().numpy()], axis=1)
+        layers, known, to_encoder = self._layers, inputs.shape[1], None
+        if self._encoder:
+            codes, to_encoder = self._encoder.trace(image)
+            inputs = np.concatenate([inputs, codes], axis=1)
         values = _kernels.forward(layers, inputs, _kernels.add_and_tanh)
 
         def backward(slope: Floats) -> None:
-            gradients = [p.grad.numpy() for p in self._pairs() if p.grad is not None]
+            gradients = [self.gradients[name] for name in _LAYERS]
             slope = _kernels.backward(layers, gradients, values, slope)
-            if codes is not None:
-                by_codes = (slope @ layers[0][:, -IMAGE_FEATURES:].mT).sum(axis=0)
-                torch.autograd.backward(codes, torch.from_numpy(by_codes))
+            if to_encoder:
+                to_encoder((slope @ layers[0][:, known:].mT).sum(axis=0))
 
         return values[-1], backward
 
-    def forward(self, inputs: Tensor, image: Tensor | None = None) -> Tensor:
-        if self.encoder is not None:
-            assert image is not None
-            inputs = torch.cat([inputs, self._encode(image)], dim=1)
-        return _kernels.forward(self._pairs(), inputs, lambda a, b: torch.tanh(a + b))[-1]
+    def graph(self) -> "Graph":
+        from appo.networks._torch import Graph
 
-    def _encode(self, image: Tensor) -> Tensor:
-        assert self.encoder is not None
-        if self.device == "cpu":
-            return cast(Tensor, self.encoder(image / 255))
-        weights = {name: p.to(self.device) for name, p in self.encoder.named_parameters()}
-        codes = torch.func.functional_call(self.encoder, weights, image.to(self.device) / 255)
-        return cast(Tensor, codes).cpu()
+        return Graph(self._layers, self._encoder)
 
-    def _pairs(self) -> list[Tensor]:
-        return [self.w1, self.b1, self.w2, self.b2, self.w3, self.b3]
+    def arrays(self) -> Arrays:
+        return {name: array.copy() for name, array in self.weights.items()}
 
-    def _layers(self) -> list[Floats]:
-        """The dense layers' parameters, as arrays that share their memory."""
-        # An optimiser moves the parameters.
-        if (address := self.w1.data_ptr()) != self._views[0]:
-            self._views = (address, [p.detach().numpy() for p in self._pairs()])
-        return self._views[1]
+    def load(self, arrays: Arrays) -> None:
+        for name, array in self.weights.items():
+            if arrays[name].shape != array.shape:
+                raise ValueError(f"{name} has the shape {arrays[name].shape}, not {array.shape}")
+            array[...] = arrays[name]
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy may be for another process, which has no GPU."""
-        return vars(self) | {"_views": (0, []), "device": "cpu"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy needs views of its own. It may be for another process, which has no GPU."""
+        return type(self), (*self._sizes, None), self.weights
+
+    __setstate__ = load
 
     def optimiser(self) -> Adam:
-        return Adam(self)
+        return Adam(self._values, self._gradient)
 
-    def last_layer(self, side: int) -> tuple[Tensor, Tensor]:
-        return self.w3.data[side], self.b3.data[side]
+    def last_layer(self, side: int) -> tuple[Floats, Floats]:
+        return self.weights["w3"][side], self.weights["b3"][side]
 
     def absorb(self, shift: Floats, stretch: Floats) -> None:
-        weights = self.w1.data[:, : len(stretch)]
-        self.b1.data += weights.new_tensor(shift[None]) @ weights
-        weights *= weights.new_tensor(stretch[:, None])
+        weights = self.weights["w1"][:, : len(stretch)]
+        self.weights["b1"] += shift[None] @ weights
+        weights *= stretch[:, None]
 
     def blind_gate(self) -> None:
-        assert self.w3.grad is not None
-        self.w3.grad[0, :, -1] = 0
+        self.gradients["w3"][0, :, -1] = 0
 
 
-def _pair(
-    inputs: int, outputs: int, gains: tuple[float, float], generator: torch.Generator
-) -> tuple[nn.Parameter, nn.Parameter]:
-    weights = [nn.init.orthogonal_(torch.empty(inputs, outputs), 1, generator) * g for g in gains]
-    return nn.Parameter(torch.stack(weights)), nn.Parameter(torch.zeros(2, 1, outputs))
-
-
-def _encoder(shape: tuple[int, ...], generator: torch.Generator) -> nn.Sequential:
-    """Strided convolutions until the image is at most 8 by 8."""
-    channels, height, width = shape
-    layers: list[nn.Module] = []
-    while max(height, width) > 8:
-        wider = 32 if layers else 16
-        stride = 4 if max(height, width) > 64 else 2
-        layers += [nn.Conv2d(channels, wider, stride + 1, stride, stride // 2), nn.ReLU()]
-        channels, height, width = wider, -(-height // stride), -(-width // stride)
-    layers += [nn.Flatten(), nn.Linear(channels * height * width, IMAGE_FEATURES), nn.ReLU()]
-    for layer in layers:
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            assert layer.bias is not None
-            nn.init.orthogonal_(layer.weight, 1, generator).data.mul_(math.sqrt(2))
-            nn.init.zeros_(layer.bias)
-    return nn.Sequential(*layers)
+def _vector(shapes: dict[str, tuple[int, ...]]) -> tuple[Floats, Arrays]:
+    """Zeros, and a view of each shape into them."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+    vector = np.zeros(ends[-1], np.float32)
+    parts = zip(shapes.items(), np.split(vector, ends[:-1]), strict=True)
+    return vector, {name: part.reshape(shape) for (name, shape), part in parts}

@@ -1,11 +1,11 @@
 """The device and the threads that a run's networks get."""
 
 import math
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-import torch
 from threadpoolctl import threadpool_limits
 
 from appo._errors import AppoError
@@ -21,7 +21,20 @@ _WIDE = 256
 @contextmanager
 def placed(problem: Problem, machine: Machine, hidden: int = 0) -> Iterator[Machine]:
     """Choose the device, and allow the threads that pay off until the block ends."""
-    images, wide = problem.observations.shown, hidden >= _WIDE
+    images = problem.observations.shown
+    # Torch is slow to import, and has nothing to place unless there is an image or it is in use.
+    in_torch = images or "torch" in sys.modules or machine.device not in ("auto", "cpu")
+    with (
+        _torch_placed(problem, machine) if in_torch else nullcontext("cpu") as device,
+        threadpool_limits(machine.threads if hidden >= _WIDE and not images else 1, "blas"),
+    ):
+        yield replace(machine, device=device)
+
+
+@contextmanager
+def _torch_placed(problem: Problem, machine: Machine) -> Iterator[str]:
+    import torch
+
     device, threads = machine.device, machine.threads or torch.get_num_threads()
     if device == "auto":
         large = math.prod(problem.observations.image_shape) >= _PIXELS_A_THREAD * threads
@@ -31,9 +44,8 @@ def placed(problem: Problem, machine: Machine, hidden: int = 0) -> Iterator[Mach
     except (RuntimeError, AssertionError, ImportError) as error:
         raise AppoError(f"The device {device!r} can't be used: {error}") from None
     before = torch.get_num_threads()
-    torch.set_num_threads(threads if images else 1)
+    torch.set_num_threads(threads if problem.observations.shown else 1)
     try:
-        with threadpool_limits(machine.threads if wide and not images else 1, "blas"):
-            yield replace(machine, device=device)
+        yield device
     finally:
         torch.set_num_threads(before)

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from torch import Tensor
 
 import twtl
 from appo._arrays import Floats
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Lambert's continued fraction for tanh, cut at 12 terms, as a ratio of polynomials in x squared.
 _TOP = np.array([78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32)
@@ -18,7 +20,7 @@ _BOTTOM = np.array(
 )
 _ONE, _FLAT = np.float32(1), np.float32(8)
 
-_Rows = TypeVar("_Rows", Floats, Tensor)
+_Rows = TypeVar("_Rows", Floats, "Tensor")
 _vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
 
 

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from appo._arrays import Array, Arrays, Floats
 from appo.environment._problem import Problem
+from appo.networks._dense import DenseNetwork
 
 ACTOR, CRITIC = 0, 1
 
@@ -33,13 +34,13 @@ class Network(Saved, Protocol):
     def trace(self, inputs: Floats, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
         """The same, with a function that takes a gradient by them back to the parameters."""
 
-    def __call__(self, inputs: Any, image: Any) -> Any:
-        """The same on tensors, for export."""
+    def graph(self) -> Any:
+        """A torch module that gives the same from tensors, for export."""
 
     def optimiser(self) -> Optimiser:
-        """A new one. Only the latest moves the parameters."""
+        """A new one."""
 
-    def last_layer(self, side: int) -> tuple[Any, Any]:
+    def last_layer(self, side: int) -> tuple[Floats, Floats]:
         """Weights (hidden, width) and biases (1, width) of `ACTOR` or `CRITIC`, as views."""
 
     def absorb(self, shift: Floats, stretch: Floats) -> None:
@@ -49,10 +50,10 @@ class Network(Saved, Protocol):
         """Drop the gradient by which the actor's last output would come to depend on the state."""
 
 
-def make_network(problem: Problem, hidden: int, seed: int, device: str) -> Network:
-    """A new network, whose rows hold a distribution of actions and then the gate."""
-    # This brings in torch.
-    from appo.networks._dense import DenseNetwork
+def make_network(problem: Problem, hidden: int, seed: int | None, device: str) -> Network:
+    """A new network, whose rows hold a distribution of actions and then the gate.
 
+    With no seed its weights are left to be loaded, and only an image then brings in torch.
+    """
     image, width = problem.observations.image_shape, problem.actions.width + 1
     return DenseNetwork(problem.width, image, hidden, width, seed, device)

@@ -52,7 +52,7 @@ class _Actor(nn.Module):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.network = policy.network
+        self.network = policy.network.graph()
         self.shift = nn.Buffer(torch.tensor(policy.normaliser.shift))
         self.gain = nn.Buffer(torch.tensor(policy.normaliser.gain))
 

@@ -42,7 +42,9 @@ class Reading(NamedTuple):
 class Policy:
     """The policy of eq. 16, or the online one alone if `offline` is None, and its critic."""
 
-    def __init__(self, problem: Problem, hidden: int, seed: int, device: str = "cpu") -> None:
+    def __init__(
+        self, problem: Problem, hidden: int, seed: int | None, device: str = "cpu"
+    ) -> None:
         self.actions = problem.actions
         self.offline: OfflinePolicy | None = None
         self.normaliser = Normaliser(problem.observations.width, problem.width)

@@ -37,10 +37,10 @@ def stored_policy(problem: Problem, settings: Settings, groups: Groups, device: 
     """The mixture that `policy_groups` gave. It imports the task's `offline`, if that is a half."""
 
     def half(group: str) -> Policy:
-        policy = Policy(problem, settings.hidden, 0, device)
+        policy = Policy(problem, settings.hidden, None, device)
         try:
             policy.load(groups[group])
-        except (KeyError, RuntimeError, ValueError) as error:
+        except (KeyError, ValueError) as error:
             raise AppoError(f"The checkpoint's {group} does not fit its task: {error}") from None
         return policy
 

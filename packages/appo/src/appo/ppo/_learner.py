@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,6 @@ from appo._arrays import Groups
 from appo._errors import AppoError
 from appo._setup import CHOICE, START, Setup
 from appo.demonstrations._replay import replay
-from appo.networks._network import Optimiser
 from appo.play._figures import RECENT, Scoreboard
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
@@ -43,6 +41,7 @@ class PpoLearner:
 
     def __post_init__(self) -> None:
         self._best = BestPolicy(self.policy, self.scaling)
+        self._optimiser = self.policy.network.optimiser()
 
     @classmethod
     def start(cls, setup: Setup) -> Self:
@@ -122,11 +121,6 @@ class PpoLearner:
         """The recent success rate, where that is all that counts. Episodes yet to come are 0."""
         recent = self.scoreboard.recent
         return 0 if self.setup.problem.task.env_reward else sum(e.success for e in recent) / RECENT
-
-    @cached_property
-    def _optimiser(self) -> Optimiser:
-        """Made at first use, because only a network's latest optimiser moves its parameters."""
-        return self.policy.network.optimiser()
 
     @property
     def shaping(self) -> Shaping | None:

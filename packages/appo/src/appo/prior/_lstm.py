@@ -10,7 +10,7 @@ from appo._arrays import Floats, Ints, Mask, Signals
 from appo._errors import AppoError
 from appo.demonstrations._replay import Experience
 from appo.environment._problem import Problem, State
-from appo.networks._adam import Adam, SavedModule
+from appo.networks._modules import SavedModule, adam_for
 from appo.prior._cloning import split
 
 KNOTS, HIDDEN = 8, 32
@@ -126,7 +126,7 @@ def fit_predictor(
 
     fitted, held = split(episode, rng)
     held, every = held[:: max(len(held) // 128, 1)], np.arange(0, _CONTEXT, 4)
-    optimiser = Adam(network)
+    optimiser = adam_for(network)
     best, least, hold_last = network.arrays(), math.inf, math.nan
     for update in range(_UPDATES):
         loss, _ = errors(rng.choice(fitted, _STRETCHES), rng.integers(_CONTEXT, size=_STARTS))
