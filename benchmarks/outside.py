@@ -5,6 +5,9 @@
 `defaults` is appo with no settings. `distance` is Stable-Baselines3's PPO on a first-try distance
 reward. `guided` is cloning and fine-tuning with appo's guidance, on the built-in tasks. A run stops
 once it is solved. A study that was interrupted goes on where it stopped, from runs/outside.
+
+baselines.csv holds each seed's result from these studies with the learner of 0.1.0, so that a later
+learner has rivals that do not move. An empty `solved_steps` is a run that was never solved.
 """
 
 import argparse
