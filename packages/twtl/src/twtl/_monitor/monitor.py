@@ -129,7 +129,7 @@ class Monitor:
         raise TypeError
 
     def _step(self, sample: Trace, *, repeat: bool) -> MonitorState:
-        self._streams.take(sample, (), None, repeat)
+        (self._streams.finish if repeat else self._streams.take)(sample, (), None)
         return self._refresh(online.CHANGED)
 
     def _refresh(self, status: int) -> MonitorState:
@@ -181,21 +181,19 @@ class BatchMonitor:
             sample: The signals.
             where: Booleans that say which streams advance. The others' values are not read.
         """
-        return self._step(sample, where, repeat=False)
+        streams = self._streams
+        streams.take(sample, (streams.count,), None if where is None else self._mask(where))
+        return _batch_state(streams.results)
 
     def finish(self, sample: Trace, where: ArrayLike | None = None) -> BatchState:
         """As `update`, but each stream takes its sample until its verdict settles."""
-        return self._step(sample, where, repeat=True)
+        self._streams.finish(sample, (self._streams.count,), self._mask(where))
+        return self.state
 
     def reset(self, mask: ArrayLike | None = None) -> BatchState:
         """Start the task again in the streams where `mask` is true, or in all."""
         self._streams.reset(self._mask(mask))
         return self.state
-
-    def _step(self, sample: Trace, where: ArrayLike | None, *, repeat: bool) -> BatchState:
-        streams = self._streams
-        streams.take(sample, (streams.count,), self._mask(where), repeat)
-        return _batch_state(streams.results)
 
     def _mask(self, mask: ArrayLike | None) -> Array | None:
         if mask is None:

@@ -40,23 +40,25 @@ class Replay:
 
         A time of -1 starts a stream afresh. `margins` is (all atoms, all streams).
         """
-        history, horizon = self._history, self._formula.tree.horizon
-        history[:, streams[times < 0]] = self._unseen
-        self._bounds[:, streams[times < 0]] = np.array(UNBOUNDED)[:, None]
-        due = (times >= 0) if self._endless else (times <= horizon)
-        moving, times = streams[due], times[due]
-        read, places = moving[times >= 0], times[times >= 0]
-        if self._endless:
-            history[:, read, :, :horizon] = history[:, read, :, 1 : horizon + 1]
-            places = np.full_like(places, horizon)
-        history[:, read, 0, places] = history[:, read, 1, places] = margins[self._rows][:, read]
-        if len(moving):
-            everyone = len(moving) == history.shape[1]
-            bounds = robustness_bounds(self._formula, history if everyone else history[:, moving])
+        history, horizon, moving = self._history, self._formula.tree.horizon, streams
+        if times[0] < 0:  # streams never start afresh in the call in which others read
+            history[:, streams] = self._unseen
+            self._bounds[:, streams] = np.array(UNBOUNDED)[:, None]
             if self._endless:
-                begun = np.arange(horizon, -1, -1) <= times[:, None]
-                least = bounds[1].min(axis=1, where=begun, initial=np.inf)
-                self._bounds[1, moving] = np.minimum(self._bounds[1, moving], least)
-            else:
-                self._bounds[:, moving] = bounds[..., 0]
-        return with_verdicts(self._bounds[:, streams])
+                return with_verdicts(self._bounds[:, streams])
+        else:
+            if self._endless:
+                history[:, streams, :, :horizon] = history[:, streams, :, 1 : horizon + 1]
+            elif times.max() > horizon:  # beside an endless rule, streams go on
+                moving, times = streams[times <= horizon], times[times <= horizon]
+            read = margins[self._rows[:, None], moving].T[..., None]
+            history[:, moving, :, np.full_like(times, horizon) if self._endless else times] = read
+        everyone = len(moving) == history.shape[1]
+        bounds = robustness_bounds(self._formula, history if everyone else history[:, moving])
+        if self._endless:
+            begun = np.arange(horizon, -1, -1) <= times[:, None]
+            least = bounds[1].min(axis=1, where=begun, initial=np.inf)
+            self._bounds[1, moving] = np.minimum(self._bounds[1, moving], least)
+        else:
+            self._bounds[:, moving] = bounds[..., 0]
+        return with_verdicts(self._bounds if everyone else self._bounds[:, streams])

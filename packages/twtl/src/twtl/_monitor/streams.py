@@ -171,23 +171,21 @@ class Streams:
         self.clock[... if mask is None else mask] = -1
         self.step(mask, single=self._single)  # which leaves the last sample's margins as they are
 
-    def take(self, sample: Trace, shape: tuple[int, ...], mask: Array | None, repeat: bool) -> None:
-        """Advance the streams of `mask`, or all, by a sample whose signals have `shape`.
-
-        With `repeat`, a stream takes it until its verdict is settled or can no longer change.
-        """
-        tree, inputs = self.formula.tree, self.formula.inputs
-        if not repeat or (self.tracked and not tree.is_endless and not inputs.lag):
-            self._take(sample, shape, mask, repeat)
+    def finish(self, sample: Trace, shape: tuple[int, ...], mask: Array | None) -> None:
+        """`take` a sample until each stream's verdict is settled or can no longer change."""
+        tree, lag = self.formula.tree, self.formula.inputs.lag
+        if self.tracked and not tree.is_endless and not lag:
+            self.take(sample, shape, mask, repeat=True)
             return
-        for _ in range(tree.horizon + inputs.lag + 1):
-            self._take(sample, shape, mask, False)
+        for _ in range(tree.horizon + lag + 1):
+            self.take(sample, shape, mask)
             if not (mask := (self.wanted != 0) & (self.results[2] == 0)).any():
                 break
 
-    def _take(
-        self, sample: Trace, shape: tuple[int, ...], mask: Array | None, repeat: bool
+    def take(
+        self, sample: Trace, shape: tuple[int, ...], mask: Array | None, repeat: bool = False
     ) -> None:
+        """Advance the streams of `mask`, or all, by a sample whose signals have `shape`."""
         inputs = self.formula.inputs
         if inputs.direct:
             columns = [read_signal(sample, name) for name in inputs.signals]
@@ -242,9 +240,10 @@ class Streams:
         if online.advance(memory) >= online.FAILED:
             return online.FAILED
         moved, margins = np.flatnonzero(self.wanted), self._registers[self._margin_rows]
-        for replay in self._replays:
-            results = replay.advance(moved, self.clock[moved] - 1, margins)
-            self.results[:, moved] = np.minimum(self.results[:, moved], results)
+        streams = slice(None) if len(moved) == self.count else moved
+        for replay in self._replays if len(moved) else ():
+            results = replay.advance(moved, self.clock[streams] - 1, margins)
+            self.results[:, streams] = np.minimum(self.results[:, streams], results)
         return online.CHANGED
 
 
