@@ -12,6 +12,11 @@ from .comparison._results import Comparison as Comparison
 from .environment._backends import Backend as Backend
 from .environment._backends import Step as Step
 from .environment._problem import State as State
+from .examination._attempts import CauseCount as CauseCount
+from .examination._attempts import Spread as Spread
+from .examination._failures import Failure as Failure
+from .examination._search import Search as Search
+from .examination._search import Trial as Trial
 from .policy._policy import OfflinePolicy as OfflinePolicy
 from .policy._storing import Storable as Storable
 from .prior._recording import record_demonstrations as record_demonstrations

@@ -121,10 +121,11 @@ class GymnasiumBackend:
             [partial(self.envs.__getitem__, index) for index in range(count)],
             autoreset_mode=gym.vector.AutoresetMode.DISABLED,
         )
-        self._seed: int | None = seed
+        self.seed: int | None = seed
+        """What the next reset seeds the environments from, if anything."""
 
     def reset(self, mask: Mask) -> Any:
-        seed, self._seed = self._seed, None
+        seed, self.seed = self.seed, None
         with blaming("The environment's reset"):
             return self._vector.reset(seed=seed, options={"reset_mask": mask})[0]
 

@@ -25,6 +25,8 @@ class Judgement(NamedTuple):
     """Where that attempt ended well."""
     crashed: Mask
     """Where the environment ended the episode."""
+    resting: Mask | None
+    """Where it did so at rest, so that this sample repeats. None is nowhere."""
 
 
 class TaskMonitor:
@@ -64,7 +66,7 @@ class TaskMonitor:
         else:
             satisfied, violated = self._slide(self._windows, signals, terminated, resting)
         self.steps += 1
-        return Judgement(satisfied, violated, won | lost, won, terminated)
+        return Judgement(satisfied, violated, won | lost, won, terminated, resting)
 
     def carry_on(self, judgement: Judgement) -> bool:
         """Follow each attempt that has ended by a new one, if the task repeats. True if any is."""

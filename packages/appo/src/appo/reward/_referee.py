@@ -45,6 +45,7 @@ class Ruling(NamedTuple):
     truncated: Mask
     """A time limit cut the episode short. Never set together with `terminated`."""
     episodes: list[Episode]
+    judgement: Judgement
 
 
 class Referee:
@@ -102,7 +103,8 @@ class Referee:
         episodes = [self._episode(env, state) for env in ended.nonzero()[0].tolist()]
         if monitor.carry_on(judgement):
             state = monitor.state(step.observation)
-        return Ruling(state, signals, reward, shaping, terminated, ended ^ terminated, episodes)
+        truncated = ended ^ terminated
+        return Ruling(state, signals, reward, shaping, terminated, truncated, episodes, judgement)
 
     def _count_failures(self, judgement: Judgement, ended: Mask, stage: Ints) -> None:
         failed = judgement.closed & ~judgement.won
