@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,8 +14,7 @@ from appo.reward._shaping import Rates
 
 def constant_critic(problem, value):
     policy = Policy(problem, hidden=8, seed=0)
-    with torch.no_grad():
-        policy.network.b3[1, 0, 0] = value
+    policy.network.weights["b3"][1, 0, 0] = value
     return policy
 
 

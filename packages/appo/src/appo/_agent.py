@@ -46,9 +46,13 @@ class Agent:
         task = self.problem.task
         if task.info and info is None and not self._fresh:
             raise AppoError(f"The task reads {task.info[0]!r}, so give the step's info as well.")
-        infos = batch_infos([info or {}]) if task.info or task.signals else {}
+        if (masks := self.problem.masks).in_info and info is None:
+            raise AppoError(f"The task's mask is {masks.name!r}, so give the latest info as well.")
+        infos = batch_infos([info or {}]) if task.info or task.signals or masks.in_info else {}
         self._state = state = self._follower.see(batch, infos, np.array([self._fresh]))
         self._fresh = False
+        if masks.name is not None:
+            self._state = state = state._replace(legal=masks.at(batch, infos, 1))
         actions = self.policy.actor(None if greedy else self._rng)(state)
         return self.problem.actions.to_env(actions)[0]
 
@@ -83,7 +87,8 @@ class Agent:
         follower = cache(partial(_Follower, own))
 
         def act_for_itself(state: State) -> Floats:
-            rows = act(follower(len(state.steps)).see(state.observation, {}, state.steps == 0))
+            seen = follower(len(state.steps)).see(state.observation, {}, state.steps == 0)
+            rows = act(seen._replace(legal=state.legal))
             if own.actions == problem.actions:
                 return rows
             return problem.actions.from_env(own.actions.to_env(rows), len(rows))
@@ -93,7 +98,7 @@ class Agent:
 
 def _view(task: Task) -> dict[str, Any]:
     """All that decides a state's features."""
-    keys = ("observation", "info", "mode", "delay_env_reward")
+    keys = ("observation", "info", "mode", "delay_env_reward", "leave_out", "action_mask")
     described = task.describe()
     return {"formula": task.parse(task.formula)} | {key: described[key] for key in keys}
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from appo._arrays import Array
+from appo._arrays import Array, Floats, Mask
 from appo._atomic import replacing
 from appo._errors import AppoError
 from appo.demonstrations._demonstrations import Demonstrations, flat_entries
@@ -22,7 +22,7 @@ from appo.environment._spaces import Part
 
 FORMAT_VERSION = 1
 MOST_BYTES = 8 * 2**30
-_INFO = "infos."
+_INFO, _MASKS, _STARTS = "infos.", "action_masks", "episode_starts"
 _SYNONYMS = {
     "obs": "observations",
     "next_obs": "next_observations",
@@ -63,6 +63,8 @@ def write_demonstrations(path: Path, demonstrations: Demonstrations, problem: Pr
         "terminations": demonstrations.terminations,
         "truncations": demonstrations.ends ^ demonstrations.terminations,
     }
+    if demonstrations.legal.size:
+        arrays[_MASKS] = demonstrations.legal
     for name, values in demonstrations.infos.items():
         # Other objects would need pickle.
         if (values := plain_array(values)).dtype != object:
@@ -156,6 +158,8 @@ def _minari_episode(index: int, episode: Any, problem: Problem) -> dict[str, Arr
     for name, values in flat_entries(episode.infos or {}):
         if len(values) >= steps:
             arrays[_INFO + name] = plain_array(values[-steps:])
+        if name == problem.task.action_mask and len(values) == steps + 1:
+            arrays[_MASKS] = values[:-1]
     return arrays
 
 
@@ -182,9 +186,11 @@ def _checked(arrays: dict[str, Array], problem: Problem) -> Demonstrations:
             infos[name] = table.column(
                 _INFO + name, None if name in problem.sources.vectors else ()
             )
+    legal = _legal(table, problem, before, actions)
     if any(name.startswith("next_observations") for name in arrays):
         after = [table.part("next_observations", part) for part in parts]
-        return Demonstrations(before, actions, after, rewards, table.terminated, table.ends, infos)
+        ends = (table.terminated, table.ends)
+        return Demonstrations(before, actions, after, rewards, *ends, infos, legal)
     # What an episode's last action led to is not known, so that step is left out.
     if not len(rows := np.flatnonzero(~table.ends)):
         raise AppoError("every episode has one step, and there are no next_observations")
@@ -196,22 +202,52 @@ def _checked(arrays: dict[str, Array], problem: Problem) -> Demonstrations:
         np.zeros(len(rows), bool),
         table.ends[rows + 1],
         {name: values[rows] for name, values in infos.items()},
+        legal[rows],
     )
+
+
+def _legal(table: "_Table", problem: Problem, before: list[Array], actions: Floats) -> Mask:
+    """What each action was chosen from, if the file says. An illegal one is refused."""
+    masks = problem.masks
+    if masks.part is not None:
+        values = before[problem.observations.arrays.index(masks.part)]
+    elif masks.name is not None and _MASKS in table.arrays:
+        values = table.column(_MASKS, None)
+    else:
+        return np.empty((table.steps, 0), bool)
+    legal = masks.read(values, table.steps)
+    if not (allowed := problem.actions.allowed(actions, legal).all(axis=1)).all():
+        raise AppoError(f"{table.place(int(allowed.argmin()))}: the mask forbids the action")
+    return legal
 
 
 class _Table:
     """Arrays with one row a step, and messages that name the episode."""
 
     def __init__(self, arrays: dict[str, Array]) -> None:
-        self._arrays = arrays
-        flags = [name for name in ("terminations", "truncations") if name in arrays]
-        if not flags:
-            raise AppoError("nothing marks where episodes end: give terminations or truncations")
+        self.arrays = arrays
+        flags: list[str] = [name for name in ("terminations", "truncations") if name in arrays]
+        flags = flags or [_STARTS]
+        if flags[0] not in arrays:
+            raise AppoError(
+                f"nothing marks where episodes end: give terminations, truncations or {_STARTS}"
+            )
+        if len(shape := arrays[flags[0]].shape) == 2 and min(shape) > 1:
+            raise AppoError(
+                f"{flags[0]} has the shape {shape}, as if of environments side by side. "
+                "Lay their episodes end to end, with one row a step"
+            )
         self.steps = arrays[flags[0]].size
         self.ends = np.zeros(self.steps, bool)
         marks = {name: self.column(name, ()) != 0 for name in flags}
         self.terminated = marks.get("terminations", self.ends)
         self.ends = self.terminated | marks.get("truncations", self.ends)
+        if flags == [_STARTS]:
+            if not marks[_STARTS][:1].any():
+                raise AppoError(
+                    f"episode 0 lacks its beginning: {_STARTS} is false in the first row"
+                )
+            self.ends = np.roll(marks[_STARTS], -1)
         if not self.ends[-1:].any():
             raise AppoError(
                 f"episode {self.ends.sum()} is cut short: its last step is marked neither in "
@@ -223,12 +259,12 @@ class _Table:
         return f"episode {len(earlier)}, step {row - (earlier[-1] + 1 if len(earlier) else 0)}"
 
     def column(self, name: str, shape: tuple[int, ...] | None, *, words: bool = False) -> Array:
-        if name not in self._arrays:
+        if name not in self.arrays:
             raise AppoError(
                 f"there is no array {name!r} of one shape throughout. "
-                f"It has {', '.join(self._arrays)}"
+                f"It has {', '.join(self.arrays)}"
             )
-        values = np.atleast_1d(self._arrays[name])
+        values = np.atleast_1d(self.arrays[name])
         if values.dtype.kind not in ("US" if words else "biuf"):
             kind = "pickled objects" if values.dtype == object else values.dtype
             raise AppoError(f"{name} holds {kind}, and must hold {'text' if words else 'numbers'}")

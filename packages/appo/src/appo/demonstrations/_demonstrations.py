@@ -33,6 +33,8 @@ class Demonstrations:
     """The last step of each episode."""
     infos: dict[str, Array]
     """The entry `b` of a nested entry `a` is named `a.b`."""
+    legal: Mask
+    """What each action was chosen from, as in `State`. With no columns, that is not known."""
     lossy: bool = False
     """Whether the images were stored as JPEG, and so are not quite what the environment gave."""
 
@@ -70,13 +72,17 @@ class Recorder:
         return self._so_far()
 
     def _act(self, state: State) -> Floats:
-        self._before, self._actions = state.observation, self._actor(state)
+        self._before, self._actions = state, self._actor(state)
         return self._actions
 
     def _note(self, ruling: Ruling, kept: Mask) -> None:
         step, ended = self._arena.last, ruling.terminated | ruling.truncated
-        seen = [part.of(side) for side in (self._before, step.observation) for part in self._parts]
-        self._steps.append((kept, ended, step.terminated, self._actions, step.reward, *seen))
+        sides, chosen = (
+            (self._before.observation, step.observation),
+            (self._before.legal, self._actions),
+        )
+        seen = [part.of(side) for side in sides for part in self._parts]
+        self._steps.append((kept, ended, step.terminated, *chosen, step.reward, *seen))
         self._infos.append(dict(flat_entries(step.info)))
 
     def _so_far(self) -> Demonstrations:
@@ -86,13 +92,13 @@ class Recorder:
             return np.asarray(np.stack(arrays, axis=1)[keep])
 
         columns = map(by_episode, zip(*self._steps, strict=True))
-        _, ends, terminations, actions, rewards, *seen = columns
+        _, ends, terminations, legal, actions, rewards, *seen = columns
         ends[keep.sum(axis=1).cumsum() - 1] = True
         shapes = [{(name, v.shape) for name, v in info.items()} for info in self._infos]
         always = sorted(name for name, _ in set.intersection(*shapes))
         infos = {name: by_episode([step[name] for step in self._infos]) for name in always}
         before, after = seen[: len(self._parts)], seen[len(self._parts) :]
-        return Demonstrations(before, actions, after, rewards, terminations, ends, infos)
+        return Demonstrations(before, actions, after, rewards, terminations, ends, infos, legal)
 
 
 def random_play(

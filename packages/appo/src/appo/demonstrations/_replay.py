@@ -1,5 +1,6 @@
 """Replaying demonstrations as if they were environments."""
 
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class Experience(NamedTuple):
     """The episodes that were not cut short."""
     whole: Mask
     """The steps that belong to those."""
+    legal: Mask
 
     def returns(self, rewards: Floats, gamma: float) -> Floats:
         """The discounted sum of some rewards, from each step to the end of its episode."""
@@ -49,7 +51,9 @@ def replay(
     rates: Rates = WHOLE,
 ) -> Experience:
     """Put demonstrations before the task's referee, each episode until it is decided."""
-    lanes = _Lanes(problem, demonstrations)
+    # The actions are taken already, and the demonstrations hold the masks that they had.
+    problem = replace(problem, task=replace(problem.task, action_mask=None))
+    lanes, legal = _Lanes(problem, demonstrations), demonstrations.legal
     arena = Arena(lanes, Referee(problem, lanes.count, shaping), lanes.count)
     taken, finished = [], []
     while (live := lanes.live.copy()).any():
@@ -68,7 +72,7 @@ def replay(
     named = dict(zip(problem.signal_names, signals, strict=True))
     actions, whole = demonstrations.actions[rows], np.isin(episode, episode[last])
     seen = (features, image, actions, rewards, shaped, steps)
-    return Experience(demonstrations, *seen, named, episode, finished, whole)
+    return Experience(demonstrations, *seen, named, episode, finished, whole, legal[rows])
 
 
 class _Lanes:

@@ -35,7 +35,8 @@ class Backend(Protocol):
     """Environments that never reset by themselves.
 
     A task's `batched_env` makes one from `count`, `seed`, `threads`, `limit` (the task's
-    `episode_steps`) and the task's `env_options`, all by keyword.
+    `episode_steps`) and the task's `env_options`, all by keyword. For an `action_mask` that is not
+    in the observation, it also keeps `info`: each environment's latest, from a step or a reset.
     """
 
     def reset(self, mask: Mask) -> Any:
@@ -103,7 +104,8 @@ class _KeepInfo(gym.Wrapper[Any, Any, Any, Any]):
     """Holds the `info` back from the vector environment, for `batch_infos`."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        return self.env.reset(seed=seed)[0], {}
+        observation, self.info = self.env.reset(seed=seed)
+        return observation, {}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, self.info = self.env.step(action)
@@ -132,9 +134,13 @@ class GymnasiumBackend:
     def step(self, actions: Array) -> Step:
         with blaming("The environment's step"):
             observation, reward, terminated, truncated, _ = self._vector.step(actions)
-            info = batch_infos([env.info for env in self.envs])
+            info = self.info
         require_finite(reward, "reward")
         return Step(observation, reward, terminated, truncated, info)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return batch_infos([env.info for env in self.envs])
 
     def close(self) -> None:
         self._vector.close()
@@ -193,7 +199,7 @@ def backend_name(task: Task, machine: Machine) -> str:
     if task.batched_env is not None and machine.backend == "auto":
         return "the task's own"
     # The two name their options and their infos differently, so those go to Gymnasium.
-    plain = not (task.env_options or task.info or task.signals or task.counts)
+    plain = not (task.env_options or task.info or task.signals or task.counts or task.action_mask)
     twin = isinstance(task.env, str) and task.env in ENVPOOL_TWINS
     if machine.backend != "gymnasium" and plain and twin:
         try:
@@ -205,7 +211,7 @@ def backend_name(task: Task, machine: Machine) -> str:
     if machine.backend == "envpool":
         raise AppoError(
             "envpool can't run this task. The task must have no "
-            "env_options, info, counts or signals, and its env must be one of "
+            "env_options, info, counts, signals or action_mask, and its env must be one of "
             f"{', '.join(ENVPOOL_TWINS)}."
         )
     return "gymnasium"

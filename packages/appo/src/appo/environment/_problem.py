@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 import twtl
-from appo._arrays import Array, Floats, Ints, Signals
+from appo._arrays import Array, Floats, Ints, Mask, Signals
 from appo._errors import AppoError
 from appo.environment._backends import GymnasiumBackend, episode_limit, make_env
+from appo.environment._masks import UNRESTRICTED, Masks
 from appo.environment._signals import Sources, entry, numbers
 from appo.environment._spaces import Actions, Observations
 from appo.tasks._task import Task
@@ -33,6 +34,8 @@ class State(NamedTuple):
     """(n,): how many samples the current attempt at the task has seen."""
     steps: Ints
     """(n,): how many steps the episode has had."""
+    legal: Mask = UNRESTRICTED
+    """(n, choices): which actions may be taken, entry after entry. Empty with no mask."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,9 @@ class Problem:
             env = probe.envs[0]
             spaces = (env.observation_space, env.action_space)
             problem = cls.of_env(task, *spaces, episode_limit(env), like)
-            probe.reset(np.ones(count, bool))
-            step = probe.step(problem.actions.to_env(np.zeros((count, problem.actions.size))))
+            legal = problem.masks.of(probe.reset(np.ones(count, bool)), probe, count)
+            rows = problem.actions.made_legal(np.zeros((count, problem.actions.size)), legal, None)
+            step = probe.step(problem.actions.to_env(rows))
         problem.signals(step.observation, step.info, count)
         problem.counts(step.info, count)
         return problem
@@ -75,12 +79,14 @@ class Problem:
         like: "Problem | None" = None,
     ) -> Self:
         """Check a task against an environment's spaces and time limit."""
-        layout = Observations.of(observations, task.show_image, like.observations if like else None)
+        earlier = like.observations if like else None
+        layout = Observations.of(observations, task.show_image, earlier, task.leave_out)
         problem = cls(task, layout, Actions.of(actions), limit)
         if like is not None:
             like.require_layout(problem)
             problem = cls(task, like.observations, like.actions, limit)
         problem.sources.check()
+        problem.masks.check()
         problem._check_time()
         return problem
 
@@ -129,6 +135,10 @@ class Problem:
     def sources(self) -> Sources:
         formulas = [self.formula] if self.absorbing is None else [self.formula, self.absorbing]
         return Sources(self.task, self.observations, formulas)
+
+    @cached_property
+    def masks(self) -> Masks:
+        return Masks(self.task.action_mask, self.observations, self.actions)
 
     @property
     def signal_names(self) -> tuple[str, ...]:

@@ -67,6 +67,9 @@ class Sources:
 
     def computed(self, observation: Any, info: dict[str, Any]) -> Mapping[str, Any]:
         """What the task's function gives."""
+        if self._task.leave_out:
+            # As in demonstrations, which do not keep those entries.
+            observation = self._layout.assemble([p.of(observation) for p in self._layout.arrays])
         with blaming("The task's signals(observations, infos), given a batch,"):
             computed = self._function(observation, info)
         if not isinstance(computed, Mapping):
@@ -105,11 +108,16 @@ class Sources:
         """What an index, a list of indices or a text `key[index]` stands for."""
         places, start = self._layout.places, f"The task's observation puts {name!r} at {where!r}"
         if isinstance(where, str):
-            key, index = text.groups() if (text := _ENTRY.fullmatch(where)) else ("", "")
+            key, indices = text.groups() if (text := _ENTRY.fullmatch(where)) else ("", "")
             if key not in self._keyed:
                 hint = suggest(key, self._keyed) if key else "Write an index, or 'key[index]'."
                 raise AppoError(f"{start}, which is no entry of a Dict. {hint}")
-            places, where = [place for place in places if place[0].name == key], int(index)
+            part, index = self._keyed[key].part, tuple(map(int, indices.split(",")))
+            try:
+                grid = np.arange(part.size).reshape(part.shape)
+                return Place(part, np.ravel(grid[index]).tolist())
+            except (IndexError, OverflowError):
+                raise AppoError(f"{start}, and {key} has the shape {part.shape}.") from None
         try:
             parts, columns = zip(*(places[index] for index in np.ravel(where)), strict=True)
         except (IndexError, TypeError, ValueError):
@@ -140,7 +148,7 @@ class Sources:
         return AppoError(f"The task reads the unknown signal {name!r}. {hint}")
 
 
-_ENTRY = re.compile(r"\s*(.+?)\s*\[\s*(-?\d+)\s*\]\s*")
+_ENTRY = re.compile(r"\s*(.+?)\s*\[\s*(-?\d+(?:\s*,\s*-?\d+)*)\s*\]\s*")
 
 
 class Past:

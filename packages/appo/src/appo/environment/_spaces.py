@@ -1,17 +1,17 @@
 """Observations and actions, between an environment's own form and the networks' arrays."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from appo._arrays import Array, Floats, Ints
-from appo._errors import AppoError
+from appo._arrays import Array, Floats, Ints, Mask
+from appo._errors import AppoError, suggest
 
 _SMALLEST_IMAGE = 16
 _NO_BOUND = 1e30
@@ -36,7 +36,7 @@ class Part:
     @property
     def name(self) -> str:
         """Its keys with dots between them, or nothing if it lies in no Dict."""
-        return ".".join(map(str, self.path)) if str in map(type, self.path) else ""
+        return _dotted(self.path) if str in map(type, self.path) else ""
 
     def of(self, observation: Any) -> Array:
         """This part of a batch of observations."""
@@ -55,14 +55,30 @@ class Observations:
     """Whether there is an image that the learned policy sees."""
 
     @classmethod
-    def of(cls, space: Space[Any], show_image: bool = True, like: Self | None = None) -> Self:
+    def of(
+        cls,
+        space: Space[Any],
+        show_image: bool = True,
+        like: Self | None = None,
+        leave_out: Sequence[str] = (),
+    ) -> Self:
         """The space's layout, which is `like` if that has the same arrays."""
-        leaves = list(_leaves(space, ()))
+        entries = [_dotted(path) for path, _ in _entries(space, ()) if path]
+        for name in leave_out:
+            if name not in entries:
+                hint = suggest(name, entries)
+                raise AppoError(f"The observation has no entry {name!r} to leave out. {hint}")
+        kept = _entries(space, (), leave_out)
+        leaves = [_leaf(*x) for x in kept if not isinstance(x[1], spaces.Dict | spaces.Tuple)]
+        if not leaves:
+            raise AppoError("Nothing is left of the observation.")
         if like is not None and like.space == {part for part, _ in leaves}:
             return like
         images = [part for part, is_image in leaves if is_image]
         if len(images) > 1:
-            raise AppoError("The observation has several images. Stack them into one.")
+            raise AppoError(
+                "The observation has several images. Stack them, or leave_out all but one."
+            )
         parts = tuple(part for part, is_image in leaves if not is_image)
         return cls(parts, images[0] if images else None, show_image and bool(images))
 
@@ -129,14 +145,18 @@ class Observations:
                 blocks.append(values[:, column, None] == np.arange(start, start + count))
         return blocks
 
-    def input_names(self, names: Iterable[str]) -> Iterator[str]:
+    @cached_property
+    def codes(self) -> list[tuple[int, int | None]]:
+        """For each column of `inputs`: which number it is, or which number and value it flags."""
+        codes: list[tuple[int, int | None]] = []
+        for number, (part, column) in enumerate(self.places):
+            values = range(part.choices[column]) if part.choices else ()
+            codes += [(number, part.start[column] + value) for value in values] or [(number, None)]
+        return codes
+
+    def input_names(self, names: Sequence[str]) -> list[str]:
         """What each column of `inputs` is, given a name for each number."""
-        names = iter(names)
-        for part in self.parts:
-            if not part.choices:
-                yield from islice(names, part.size)
-            for count, start, name in zip(part.choices, part.start, names, strict=False):
-                yield from (f"{name} == {value}" for value in range(start, start + count))
+        return [names[i] if value is None else f"{names[i]} == {value}" for i, value in self.codes]
 
     def pixels(self, observation: Any, count: int) -> Array:
         """The images of a batch, of shape (count, *image_shape)."""
@@ -161,27 +181,38 @@ def _frame_axes(shape: tuple[int, ...]) -> list[int]:
     return [axis for axis, sides in enumerate(pairwise(shape)) if min(sides) >= _SMALLEST_IMAGE]
 
 
-def _leaves(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[tuple[Part, bool]]:
-    match space:
-        case spaces.Dict():
-            for key, child in space.items():
-                yield from _leaves(child, (*path, key))
-        case spaces.Tuple():
-            for index, child in enumerate(space):
-                yield from _leaves(child, (*path, index))
-        case spaces.Discrete() | spaces.MultiDiscrete():
-            yield Part(path, space.shape or (), *_choices(space)), False
-        case spaces.Box() | spaces.MultiBinary():
-            is_image = space.dtype == np.uint8 and bool(_frame_axes(space.shape))
-            yield Part(path, space.shape), is_image
-        case _:
-            raise AppoError(
-                f"Observations of the kind {space} are not supported. "
-                "Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
-            )
+def _dotted(path: tuple[str | int, ...]) -> str:
+    return ".".join(map(str, path))
+
+
+def _entries(
+    space: Space[Any], path: tuple[str | int, ...], leave_out: Sequence[str] = ()
+) -> Iterator[tuple[tuple[str | int, ...], Space[Any]]]:
+    """A space and all that it holds, each with the keys that lead to it."""
+    if _dotted(path) in leave_out:
+        return
+    yield path, space
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _entries(child, (*path, key), leave_out)
+
+
+def _leaf(path: tuple[str | int, ...], space: Space[Any]) -> tuple[Part, bool]:
+    """The part, and whether it is an image."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return Part(path, space.shape or (), *_choices(space)), False
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return Part(path, space.shape), space.dtype == np.uint8 and bool(_frame_axes(space.shape))
+    remedy = f'Add leave_out = ["{_dotted(path)}"] to the task, or use' if path else "Use"
+    raise AppoError(
+        f"Observations of the kind {type(space).__name__} are not supported. "
+        f"{remedy} Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+    )
 
 
 def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if isinstance(space, spaces.MultiBinary):
+        return (2,) * math.prod(space.shape), (0,) * math.prod(space.shape)
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return tuple(np.ravel(counts).tolist()), tuple(np.ravel(space.start).tolist())
 
@@ -205,7 +236,7 @@ class Actions:
 
     @classmethod
     def of(cls, space: Space[Any]) -> Self:
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
             choices, start = _choices(space)
             offset, scale = np.array(start, float), np.ones(len(start))
             low, high = offset, offset + choices - 1
@@ -219,7 +250,7 @@ class Actions:
         else:
             raise AppoError(
                 f"Actions of the kind {space} are not supported. "
-                "Use a Box of floats, Discrete or MultiDiscrete."
+                "Use a Box of floats, Discrete, MultiDiscrete or MultiBinary."
             )
         numbers = (tuple(values.tolist()) for values in (offset, scale, low, high))
         return cls(space.shape or (), str(space.dtype), choices, *numbers)
@@ -246,6 +277,23 @@ class Actions:
     @cached_property
     def numbers(self) -> list[Floats]:
         return list(np.array([self.offset, self.scale, self.low, self.high]))
+
+    @cached_property
+    def firsts(self) -> Ints:
+        """Where each discrete entry's choices begin in a row of logits, or of a mask."""
+        return np.cumsum((0, *self.choices[:-1]))
+
+    def allowed(self, rows: Floats, legal: Mask) -> Mask:
+        """Which entries of some actions (n, size) a mask (n, width) allows."""
+        return np.take_along_axis(legal, self.firsts + rows.astype(int), axis=1)
+
+    def made_legal(self, rows: Floats, legal: Mask, rng: np.random.Generator | None) -> Floats:
+        """With a legal choice for each illegal one: at random or, without `rng`, the first."""
+        if not legal.size:
+            return rows
+        scores = legal * (1 if rng is None else 1 + rng.random(legal.shape))
+        others = [group.argmax(axis=1) for group in np.split(scores, self.firsts[1:], axis=1)]
+        return np.where(self.allowed(rows, legal), rows, np.transpose(others)).astype(np.float32)
 
     def to_env(self, rows: Floats) -> Array:
         """Rows of shape (n, size) as a batch of the environment's actions."""

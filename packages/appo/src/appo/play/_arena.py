@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from appo._arrays import Floats, Mask
+from appo._errors import AppoError
 from appo._machine import Machine
 from appo.environment._backends import Backend, Step, make_backend
 from appo.environment._problem import Problem, State
@@ -24,7 +25,8 @@ def random_actor(actions: Actions, rng: np.random.Generator) -> Actor:
     def act(state: State) -> Floats:
         shape = (len(state.features), actions.size)
         if actions.choices:
-            return rng.integers(actions.groups, size=shape).astype(np.float32)
+            rows = rng.integers(actions.groups, size=shape).astype(np.float32)
+            return actions.made_legal(rows, state.legal, rng)
         return rng.uniform(-1, 1, shape).astype(np.float32)
 
     return act
@@ -53,11 +55,15 @@ class Arena:
 
     def step(self, actions: Floats, rates: Rates = WHOLE) -> Ruling:
         """Act in every environment, and start anew those whose episodes end."""
-        self.last: Step = self.backend.step(self.referee.problem.actions.to_env(actions))
+        layout, legal = self.referee.problem.actions, self.state.legal
+        if legal.size and not layout.allowed(actions, legal).all():
+            raise AppoError("A policy chose an action that the mask forbids. It was not taken.")
+        self.last: Step = self.backend.step(layout.to_env(actions))
         ruling = self.referee.rule(self.last, rates)
-        self.state = ruling.state
         if ruling.episodes:
             self.restart(ruling.terminated | ruling.truncated)
+        else:
+            self._stand_at(ruling.state)
         return ruling
 
     def play(self, actor: Actor, episodes: int) -> list[Episode]:
@@ -77,7 +83,12 @@ class Arena:
 
     def restart(self, mask: Mask) -> None:
         """Start new episodes where `mask` is set."""
-        self.state = self.referee.reset(mask, self.backend.reset(mask))
+        self._stand_at(self.referee.reset(mask, self.backend.reset(mask)))
+
+    def _stand_at(self, state: State) -> None:
+        """Only here is the mask read, for an episode's last step need not have one."""
+        legal = self.referee.problem.masks.of(state.observation, self.backend, self.count)
+        self.state: State = state._replace(legal=legal)
 
     def __enter__(self) -> Self:
         return self

@@ -13,11 +13,13 @@ import math
 import numpy as np
 
 import twtl
-from appo._arrays import Floats, Ints
+from appo._arrays import Floats, Ints, Mask
 
 LEAST_LOG_STD, MOST_LOG_STD = -5.0, 1.0
 GATE_GAIN = 4.0
 """Alpha's logit is this many times the network's output, so that it can outpace the policy."""
+ILLEGAL = -1e30
+"""The logit of an illegal action, which so has no chance, no entropy and no gradient."""
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -177,6 +179,13 @@ def clipped_loss(
         figures[2] += ratio - 1 - change
         figures[3] += clipped
     return gradient
+
+
+def restrict(rows: Floats, legal: Mask) -> Floats:
+    """Rule out, in place, what a mask (n, choices) forbids. An empty one forbids nothing."""
+    if legal.size and rows.size:
+        rows[:, : legal.shape[1]][~legal] = ILLEGAL
+    return rows
 
 
 def alpha_of(rows: Floats) -> Floats:

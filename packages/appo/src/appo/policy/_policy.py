@@ -11,7 +11,7 @@ from appo.environment._problem import Problem, State
 from appo.environment._spaces import Actions
 from appo.networks._network import ACTOR, make_network
 from appo.play._arena import Actor
-from appo.policy._mixture import sample
+from appo.policy._mixture import restrict, sample
 from appo.policy._normaliser import Normaliser
 
 
@@ -53,7 +53,8 @@ class Policy:
     def read(self, state: State) -> Reading:
         inputs = self.normaliser(state.features)
         rows, critic = self.network.outputs(inputs, state.image)
-        return Reading(inputs, rows, offline_rows(self.offline, state, self.actions), critic[:, 0])
+        offline = offline_rows(self.offline, state, self.actions)
+        return Reading(inputs, restrict(rows, state.legal), offline, critic[:, 0])
 
     def outputs(self, features: Floats, image: Array) -> Floats:
         """The network's rows alone, for features that are not yet normalised."""
@@ -113,7 +114,7 @@ def offline_rows(offline: OfflinePolicy | None, state: State, actions: Actions) 
             f"The offline policy must give finite rows of shape {(count, actions.width)}, "
             f"and gave shape {rows.shape} with {np.sum(~np.isfinite(rows))} numbers not finite."
         )
-    return rows
+    return restrict(rows, state.legal)
 
 
 def draw(

@@ -4,9 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from appo._arrays import Array, Floats
+from appo._arrays import Array, Floats, Mask
 from appo.demonstrations._replay import Experience
-from appo.policy._mixture import alpha_of, log_density
+from appo.environment._masks import UNRESTRICTED
+from appo.policy._mixture import alpha_of, log_density, restrict
 from appo.policy._policy import Policy
 
 _SAMPLE = 256
@@ -29,6 +30,7 @@ class BoundSample(NamedTuple):
     """The true return that followed, less the mean one at that step of an episode."""
     visits: Floats
     """How many discounted steps of one episode each row stands for."""
+    legal: Mask = UNRESTRICTED
 
     @classmethod
     def of(cls, clone: Policy, lived: Experience, gamma: float, rng: np.random.Generator) -> Self:
@@ -36,15 +38,16 @@ class BoundSample(NamedTuple):
         usual = np.bincount(lived.steps, returns) / np.bincount(lived.steps)
         rows = rng.permutation(len(returns))[:_SAMPLE]
         features, image, actions = lived.features[rows], lived.image[rows], lived.actions[rows]
-        cloned = clone.outputs(features, image)[0]
+        cloned = restrict(clone.outputs(features, image)[0], legal := lived.legal[rows])
         density, _ = log_density(cloned, cloned[:, :0].copy(), actions, clone.actions.groups)
         advantages = (returns - usual[lived.steps])[rows]
         visits = gamma ** lived.steps[rows] * len(returns) / len(rows) / np.sum(lived.steps == 0)
-        return cls(features, image, actions, cloned[:, :-1].copy(), density, advantages, visits)
+        offline = cloned[:, :-1].copy()
+        return cls(features, image, actions, offline, density, advantages, visits, legal)
 
     def terms(self, policy: Policy, gamma: float) -> dict[str, float]:
         """By eq. 19 the mixture's return is at least the offline one plus gain less penalty."""
-        rows = policy.outputs(self.features, self.image)[0]
+        rows = restrict(policy.outputs(self.features, self.image)[0], self.legal)
         density, _ = log_density(rows, self.offline, self.actions, policy.actions.groups)
         ratios = np.exp(np.minimum(density - self.log_density, 20))
         largest = float(np.abs(self.advantages).max())

@@ -21,6 +21,7 @@ class Rollout(NamedTuple):
     features: Floats
     inputs: Floats
     image: Array
+    legal: Mask
     rows: Floats
     offline: Floats
     actions: Floats
@@ -56,7 +57,7 @@ class Collection(NamedTuple):
             inputs, rows, offline, critic = policy.read(state)
             values[t] = self.scaling.values(critic)
             actions = draw(rows, offline, policy.actions, rng)
-            steps.append((state.features, inputs, state.image, rows, offline, actions))
+            steps.append((state.features, inputs, state.image, state.legal, rows, offline, actions))
             ruling = arena.step(actions, self.rates)
             rewards[t] = ruling.reward + ruling.shaping
             if not ruling.episodes and t not in cut_times:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from appo._settings import Settings
-from appo.networks._network import Optimiser
-from appo.policy._mixture import clipped_loss
+from appo.networks._network import ACTOR, Optimiser
+from appo.policy._mixture import clipped_loss, restrict
 from appo.policy._policy import Policy
 from appo.ppo._rollout import Rollout
 from appo.ppo._scaling import Scaling
@@ -34,6 +34,7 @@ def update(
     for _ in range(epochs):
         for picks in np.array_split(rng.permutation(count), -(-count // settings.minibatch)):
             outputs, backward = policy.network.trace(rollout.inputs[picks], rollout.image[picks])
+            restrict(outputs[ACTOR], rollout.legal[picks])
             gradient = clipped_loss(outputs, picks, steps, policy.actions.groups, *weights, figures)
             backward(gradient)
             if settings.mixture == "scalar":

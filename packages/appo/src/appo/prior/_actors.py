@@ -51,20 +51,21 @@ def as_actor(policy: Any, problem: Problem, rng: np.random.Generator | None) -> 
 def _script(
     function: Callable[..., Any], actions: Actions, rng: np.random.Generator | None
 ) -> Actor:
-    """A function of the observations, which may also take `stage`, `clock` and `rng` by name."""
+    """A function of the observations, which may take `stage`, `clock`, `legal` and `rng` too."""
     names = inspect.signature(function).parameters
 
     def act(state: State) -> Floats:
-        offered = {"stage": state.stage, "clock": state.clock, "rng": rng}
+        offered = {"stage": state.stage, "clock": state.clock, "legal": state.legal, "rng": rng}
         count = len(state.features)
         try:
             chosen = function(state.observation, **{k: offered[k] for k in offered if k in names})
             # Stable-Baselines3's `predict` gives the actions and a recurrent state.
-            return actions.from_env(chosen[0] if isinstance(chosen, tuple) else chosen, count)
+            rows = actions.from_env(chosen[0] if isinstance(chosen, tuple) else chosen, count)
         except (ValueError, TypeError, IndexError) as error:
             raise AppoError(
                 f"The offline policy failed on a batch of {count} observations: {error}. "
                 "It must take a batch, and give one action for each."
             ) from error
+        return actions.made_legal(rows, state.legal, rng)
 
     return act

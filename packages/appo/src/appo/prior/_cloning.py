@@ -6,7 +6,7 @@ import numpy as np
 
 from appo._arrays import Floats, Ints
 from appo.demonstrations._replay import Experience
-from appo.policy._mixture import log_density
+from appo.policy._mixture import log_density, restrict
 from appo.policy._policy import Policy, draw
 
 _UPDATES, _PASSES, _MINIBATCH, _RATE, _CHECKS = 800, 8, 256, 5e-3, 10
@@ -52,7 +52,7 @@ def fit_clone(policy: Policy, experience: Experience, rng: np.random.Generator) 
     updates = max(_UPDATES, _PASSES * len(fitted) // _MINIBATCH)
 
     def likelihood(rows: Floats, picks: Ints) -> tuple[Floats, Floats]:
-        actions = experience.actions[picks]
+        rows, actions = restrict(rows, experience.legal[picks]), experience.actions[picks]
         if not layout.choices:
             actions = actions + _ACTION_NOISE * rng.standard_normal(actions.shape, np.float32)
         return log_density(rows, np.empty((len(picks), 0), np.float32), actions, layout.groups)
@@ -72,5 +72,6 @@ def fit_clone(policy: Policy, experience: Experience, rng: np.random.Generator) 
     policy.load(best)
 
     rows = policy.network.outputs(inputs[held], experience.image[held])[0]
+    restrict(rows, experience.legal[held])
     gap = draw(rows, np.empty((len(held), 0), np.float32), layout, None) - experience.actions[held]
     return float(gap.any(axis=1).mean() if layout.choices else np.sqrt(np.mean(gap**2)))

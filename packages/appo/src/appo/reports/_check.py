@@ -108,6 +108,8 @@ def check(
         f"Signals: {_listed(signals) or 'none'}.",
         *[f"Listing them under `info` would add: {_listed(others)}."] * bool(others),
     ]
+    if task.action_mask is None and "action_mask" in signals | others:
+        lines.append('There is an action mask, which is ignored. Add action_mask = "action_mask".')
     return Check("\n".join(lines), plays, signals, waiting(problem))
 
 

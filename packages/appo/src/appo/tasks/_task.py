@@ -65,9 +65,13 @@ class Task:
     """Defaults for `Settings` that suit this task. Its `envs` limits evaluations too."""
     name: str = "task"
     """What run folders and plots call the task. A file's own name by default."""
+    leave_out: tuple[str, ...] = ()
+    """Entries of a Dict or Tuple observation to do without, such as a text."""
+    action_mask: str | None = None
+    """The key of the observation, or else the entry of `info`, that flags the legal actions."""
 
     def __post_init__(self) -> None:
-        for key in ("observation", "info", "counts"):
+        for key in ("observation", "info", "counts", "leave_out"):
             if isinstance(names := getattr(self, key), str):
                 raise AppoError(f"{key} must be a list of names, and is the text {names!r}.")
             if key != "observation" or not isinstance(names, Mapping):

@@ -55,6 +55,10 @@ class VectorTaskWrapper(VectorWrapper):
         self._scoring = Scoring(load_task(task), layout, env.num_envs, gamma, steps, scales)
         require_own_units(self._scoring.problem, env, spec)
         self._ended = np.zeros(env.num_envs, bool)
+        problem = self._scoring.problem
+        width = problem.actions.width * (problem.masks.name is not None)
+        self._legal = np.ones((env.num_envs, width), bool)
+        self._first: Any = None
         self.single_observation_space = self._scoring.space
         self.observation_space = batch_space(self._scoring.space, env.num_envs)
 
@@ -62,11 +66,18 @@ class VectorTaskWrapper(VectorWrapper):
         mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         observation, info = self.env.reset(seed=seed, options=options and dict(options))
         self._ended = self._ended & ~mask
+        self._note_masks(observation, info, mask)
         return self._scoring.observation(self._scoring.referee.reset(mask, observation)), info
 
     def step(self, actions: Any) -> tuple[Any, Array, Mask, Mask, dict[str, Any]]:
         if self._mode == AutoresetMode.DISABLED and self._ended.any():
             raise AppoError("An episode has ended. Reset it by options={'reset_mask': mask}.")
+        if self._legal.size and self._ended.any():
+            # A row that is only a reset still reaches the environment, which has begun anew.
+            layout, actions = self._scoring.problem.actions, np.array(actions)
+            rows = np.zeros((self.num_envs, layout.size), np.float32)
+            first = layout.to_env(layout.made_legal(rows, self._legal, None))
+            actions[self._ended] = first[self._ended]
         step = Step(*self.env.step(actions))
         ruling, paid = self._scoring.rule(step)
         # Under NEXT_STEP, an episode's last step is followed by a row that is only a reset.
@@ -90,11 +101,30 @@ class VectorTaskWrapper(VectorWrapper):
                 final = np.fromiter(iterate(self.observation_space, last), object)
                 final[~ended] = None
                 finals = {"final_obs": final, "final_info": info}
-                info = info | finals | {f"_{name}": ended for name in finals}
+                info = self._with_masks(info, ended) | finals | {f"_{n}": ended for n in finals}
                 return observation, reward, terminated, truncated, info
             _copy_rows(last, observation, ended)
+            info = self._with_masks(info, resetting)
         self._ended = ended
         return observation, reward, terminated, truncated, info
+
+    def _note_masks(self, observation: Any, info: dict[str, Any], fresh: Mask) -> None:
+        """Keep the masks with which these episodes begin."""
+        masks = self._scoring.problem.masks
+        if masks.name is not None:
+            self._first = masks.part.of(observation) if masks.part else info.get(masks.name)
+            if self._first is None:
+                raise AppoError(f"The info of a reset has no entry {masks.name!r}.")
+            self._legal[fresh] = masks.read(self._first[fresh], fresh.sum())
+
+    def _with_masks(self, info: dict[str, Any], fresh: Mask) -> dict[str, Any]:
+        """A step's info, with the masks of the episodes that have just begun in their rows."""
+        masks = self._scoring.problem.masks
+        if not masks.in_info or not fresh.any():
+            return info
+        values = np.array(info.get(name := str(masks.name), self._first))
+        values[fresh] = self._first[fresh]
+        return info | {name: values, f"_{name}": info.get(f"_{name}", False) | fresh}
 
 
 def _copy_rows(source: Any, target: Any, rows: Mask) -> None:
