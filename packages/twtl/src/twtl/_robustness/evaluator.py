@@ -1,5 +1,6 @@
 """Offline evaluation: from a trace to margins, robustness and verdicts."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -19,6 +20,11 @@ _MARGIN_CELLS = 1 << 22
 """The margins that are held at once where a formula is evaluated from them."""
 
 _MAX_PROGRAMS = 256
+
+_DETACHED = (
+    "a signal requires a gradient, and this result has none. Use twtl.torch.robustness for one "
+    "that has, or detach the signal"
+)
 
 
 class Evaluator:
@@ -48,7 +54,7 @@ class Evaluator:
         """The margin of each atom: (atoms, rows, samples)."""
         out = np.empty((len(self.atoms), table.rows, table.samples), table.dtype)
         if self.atoms:
-            self._run(self._margin_program, table, out)
+            self._run(self.margin_program, table, out)
         return out
 
     def margins_with_gaps(self, table: Table) -> Array:
@@ -75,6 +81,8 @@ class Evaluator:
 
         With `tie`, a margin of zero counts as `tie` if its atom holds, and as `-tie` if not.
         """
+        if table.detached and not tie:
+            warnings.warn(_DETACHED, stacklevel=3)
         samples, horizon = table.samples, self.tree.horizon
         length = min(samples - 1, horizon)
         out = np.empty(
@@ -103,7 +111,8 @@ class Evaluator:
         return np.array([true_at_zero(atom) for atom in self.atoms], dtype=bool)
 
     @cached_property
-    def _margin_program(self) -> Program:
+    def margin_program(self) -> Program:
+        """From the inputs to the margin of each atom."""
         graph = Graph()
         return Program(graph, [graph.margin(atom) for atom in self.atoms], 0)
 
@@ -130,7 +139,7 @@ class Evaluator:
             height, count = out[rows, starts].shape
             margins = np.empty((len(self.atoms), height, count + length), out.dtype)
             if self.atoms:
-                self._run(self._margin_program, table.cut(starts.start), margins, row=rows.start)
+                self._run(self.margin_program, table.cut(starts.start), margins, row=rows.start)
             if tie:
                 margins = self.break_ties(margins, tie)
             parts = ManyLengths(margins, self.atoms, self.semantics)
@@ -153,8 +162,13 @@ class Evaluator:
                     name = input_name(key)
                     line, index = divmod(int(missing.argmax()), count + length)
                     break
-            place = f"index {table.first + index}" + f" of trace {row + line}" * bool(table.batch)
+            place = place_in(table.batch, row + line, table.first + index)
             raise undefined(name or error.atom, place) from None
+
+
+def place_in(batch: tuple[int, ...], row: int, index: int) -> str:
+    """How messages name a sample."""
+    return f"index {index}" + f" of trace {row}" * bool(batch)
 
 
 def undefined(cause: Atom | str, place: str) -> TwtlError:

@@ -1,13 +1,13 @@
 """From signals as users bring them to what kernels read: one number a sample for each input.
 
-An input is a plain signal, or something that NumPy works out beforehand: an earlier value, an entry
+An input is a plain signal, or something that is worked out beforehand: an earlier value, an entry
 of a vector, a vector's norm, or the code of a word.
 """
 
 import math
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, assert_never
@@ -21,6 +21,8 @@ from twtl._robustness.trace import (
     as_array,
     boolean_in_arithmetic,
     is_missing,
+    needs_gradient,
+    one_shape,
     precision,
     read_signal,
     read_signals,
@@ -39,6 +41,18 @@ Signals: TypeAlias = dict[str, Array]
 _INFIX = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
+class Library(NamedTuple):
+    """What it takes to read signals, and to derive inputs, in one library of arrays."""
+
+    scalar: Callable[[Trace, str], Any]
+    vector: Callable[[Trace, str], Any]
+    norm: Callable[[Any], Any]
+    array: Callable[[Any], Any]
+
+
+NUMPY = Library(read_signal, read_vector, partial(np.linalg.norm, axis=-1), np.asarray)
+
+
 class Table(NamedTuple):
     """The inputs of one trace or a batch, each of shape (rows, samples)."""
 
@@ -49,6 +63,8 @@ class Table(NamedTuple):
     dtype: np.dtype[Any]
     first: int = 0
     """Where in the user's trace the table begins."""
+    detached: bool = False
+    """Whether a signal came as a tensor that needs a gradient."""
 
     @property
     def has_gaps(self) -> bool:
@@ -107,6 +123,11 @@ class Inputs:
     def table(self, trace: Trace) -> Table:
         """The inputs of a trace of shape (T,) or (batch, T)."""
         values, shape = self.of(trace)
+        self.check_shape(shape)
+        return self.tabled(values, shape, needs_gradient(trace, self.signals))
+
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        """Refuse signals that are neither one trace nor a batch."""
         if len(shape) not in (1, 2):
             if not shape and self.vectors:
                 name = next(iter(self.vectors))
@@ -116,9 +137,8 @@ class Inputs:
                 )
             which = f"signal {self.signals[0]!r}" if self.signals else "the trace"
             raise TwtlError(f"{which} has shape {shape}, but a trace has shape (T,) or (batch, T)")
-        return self.tabled(values, shape)
 
-    def tabled(self, values: list[Array], shape: tuple[int, ...]) -> Table:
+    def tabled(self, values: list[Array], shape: tuple[int, ...], detached: bool = False) -> Table:
         """The table of inputs that all have `shape`."""
         rows, samples = math.prod(shape[:-1]), shape[-1] if shape else 1
         columns: dict[Input, Array] = {}
@@ -126,15 +146,17 @@ class Inputs:
             if column.dtype.kind == "b" and key in self.numeric:
                 raise boolean_in_arithmetic(input_name(key))
             columns[key] = column.reshape(rows, samples)
-        return Table(columns, shape[:-1], rows, samples, precision(values))
+        return Table(columns, shape[:-1], rows, samples, precision(values), 0, detached)
 
-    def read(self, trace: Trace) -> tuple[Signals, tuple[int, ...]]:
+    def read(
+        self, trace: Trace, library: Library = NUMPY
+    ) -> tuple[dict[str, Any], tuple[int, ...]]:
         """The signals as numbers, and their one shape, without a vector's last axis."""
-        given = {name: self._signal(trace, name) for name in self.signals}
-        scalars = {n: x[..., 0] if n in self.vectors else x for n, x in given.items()}
-        return given, read_signals(scalars, self.signals)[1]
+        given = {name: self._signal(trace, name, library) for name in self.signals}
+        scalars = [x[..., 0] if name in self.vectors else x for name, x in given.items()]
+        return given, one_shape(scalars, self.signals) if given else read_signals(trace, ())[1]
 
-    def derive(self, signal: Callable[[str, int], Array]) -> list[Array]:
+    def derive(self, signal: Callable[[str, int], Any], library: Library = NUMPY) -> list[Any]:
         """The inputs, where `signal(name, lag)` gives a signal that many samples earlier."""
 
         def value(term: Term) -> Any:
@@ -148,7 +170,7 @@ class Inputs:
                     each = [x * 1.0 for x in map(value, operands)]  # unsigned ones would wrap
                     return -each[0] if infix == "neg" else reduce(_INFIX[infix], each)
                 case Length(vector):
-                    return np.linalg.norm(value(vector), axis=-1)
+                    return library.norm(value(vector))
                 case Word():
                     raise AssertionError("a word is no input")
                 case _:
@@ -159,22 +181,22 @@ class Inputs:
             if isinstance(key, Length):
                 _check_sizes(key, signal)
             with np.errstate(all="ignore"):
-                values = np.asarray(value(Signal(key) if isinstance(key, str) else key))
+                values = library.array(value(Signal(key) if isinstance(key, str) else key))
             inputs.append(
                 values[..., 0] if isinstance(key, Signal) and key.index is not None else values
             )
         return inputs
 
-    def _signal(self, trace: Trace, name: str) -> Array:
+    def _signal(self, trace: Trace, name: str, library: Library) -> Any:
         if name in self.words:
-            return _codes(as_array(trace, name), name)
+            return library.array(_codes(as_array(trace, name), name))
         if name not in self.vectors:
-            return read_signal(trace, name)
-        values = read_vector(trace, name)
+            return library.scalar(trace, name)
+        values = library.vector(trace, name)
         if not values.ndim or values.shape[-1] < self.vectors[name]:
             raise TwtlError(
-                f"signal {name!r} has shape {values.shape}, but the formula reads it as a vector "
-                f"of {self.vectors[name]} or more entries along the last axis"
+                f"signal {name!r} has shape {tuple(values.shape)}, but the formula reads it as a "
+                f"vector of {self.vectors[name]} or more entries along the last axis"
             )
         return values
 
@@ -275,4 +297,9 @@ def _check_sizes(norm: Length, signal: Callable[[str, int], Array]) -> None:
 def _earlier(values: Array, lag: int, axis: int) -> Array:
     if not lag or axis < 0:
         return values
-    return values.take(np.maximum(np.arange(values.shape[axis]) - lag, 0), axis)
+    return values.take(earlier_indices(values.shape[axis], lag), axis)
+
+
+def earlier_indices(samples: int, lag: int) -> Array:
+    """The sample that `lag` times `prev` reads at each one."""
+    return np.maximum(np.arange(samples) - lag, 0)

@@ -42,10 +42,13 @@ class Program:
 
     Attributes:
         inputs: The key of each input, and how much of it a start time reads.
+        graph, roots: As given.
+        reaches: The steps that are needed, in order, and how much of each a start time reads.
     """
 
     def __init__(self, graph: Graph, roots: Sequence[Ref], length: int) -> None:
-        reaches = _reaches(graph, roots, length)
+        self.graph, self.roots = graph, roots
+        self.reaches = reaches = _reaches(graph, roots, length)
         sources = [number for number in reaches if graph.steps[number].op == op.INPUT]
         self.inputs: dict[Hashable, Reach] = {graph.steps[n].key: reaches[n] for n in sources}
         self._external = len(sources) + len(roots)

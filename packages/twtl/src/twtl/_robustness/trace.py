@@ -1,6 +1,7 @@
 """Traces as users bring them, checked and turned into arrays."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, takewhile
 from typing import Any, Protocol, TypeAlias
 
@@ -27,14 +28,19 @@ def read_signals(trace: Trace, names: Sequence[str]) -> tuple[list[Array], tuple
         known = _names_in(trace)
         return [], np.shape(trace[known[0]]) if known else (0,)
     columns = [read_signal(trace, name) for name in names]
+    return columns, one_shape(columns, names)
+
+
+def one_shape(columns: Sequence[Array], names: Sequence[str]) -> tuple[int, ...]:
+    """The shape that all of `columns` have."""
     shape = columns[0].shape
     for index, column in enumerate(columns):
         if column.shape != shape:
-            name = names[index]
             raise TwtlError(
-                f"signals differ in shape: {names[0]!r} has {shape} and {name!r} has {column.shape}"
+                f"signals differ in shape: {names[0]!r} has {tuple(shape)} and {names[index]!r} "
+                f"has {tuple(column.shape)}"
             )
-    return columns, shape
+    return tuple(shape)
 
 
 def read_signal(trace: Trace, name: str) -> Array:
@@ -44,25 +50,45 @@ def read_signal(trace: Trace, name: str) -> Array:
 
 
 def read_vector(trace: Trace, name: str) -> Array:
-    """A signal with its entries along a last axis. A table may name them `name[0]` and so on."""
-    if name not in (known := _names_in(trace)) and f"{name}[0]" in known:
-        entries = takewhile(known.__contains__, (f"{name}[{index}]" for index in count()))
-        return np.stack(read_signals(trace, list(entries))[0], axis=-1)
+    """A signal with its entries along a last axis."""
+    if entries := entry_names(trace, name):
+        return np.stack(read_signals(trace, entries)[0], axis=-1)
     values = as_array(trace, name)
     if values.dtype.kind == "O" and values.size and np.ndim(values.flat[0]):  # a column of lists
         return read_signal({name: values.tolist()}, name)
     return read_signal({name: values}, name)
 
 
-def as_array(trace: Trace, name: str) -> Array:
-    """One signal as an array of whatever it holds."""
+def entry_names(trace: Trace, name: str) -> list[str]:
+    """The columns `name[0]` and so on, if that is how the trace holds a vector."""
+    if name in (known := _names_in(trace)):
+        return []
+    return list(takewhile(known.__contains__, (f"{name}[{index}]" for index in count())))
+
+
+def as_given(trace: Trace, name: str) -> Any:
+    """One signal as the trace holds it."""
     try:
-        values = trace[name]
+        return trace[name]
     except Exception:  # Each kind of table has its own error for a missing column.
         if name in _names_in(trace):
             raise
         raise _missing(trace, name) from None
+
+
+def as_array(trace: Trace, name: str) -> Array:
+    """One signal as an array of whatever it holds."""
+    values = as_given(trace, name)
     return values if type(values) is np.ndarray else _converted(values, name)
+
+
+def needs_gradient(trace: Trace, names: Iterable[str]) -> bool:
+    """Whether torch is recording, and one of those signals is a tensor that requires a gradient."""
+    if (torch := sys.modules.get("torch")) and isinstance(trace, Mapping):
+        for name in names:
+            if getattr(trace.get(name), "requires_grad", False):
+                return bool(torch.is_grad_enabled())
+    return False
 
 
 def is_missing(item: Any) -> bool:
@@ -102,7 +128,7 @@ def boolean_in_arithmetic(name: str) -> TwtlError:
 def _converted(values: Any, name: str) -> Array:
     try:
         if hasattr(values, "detach"):  # a torch tensor, which may carry a gradient
-            values = values.detach()
+            values = values.detach().cpu()
             if str(values.dtype).endswith("bfloat16"):  # which NumPy lacks
                 values = values.float()
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):

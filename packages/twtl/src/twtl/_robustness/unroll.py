@@ -1,7 +1,7 @@
 """R(f, i, i + length) as a graph over start times i: the table of the semantics, unrolled.
 
 R changes only at a formula's lengths, so a formula with few of them is a few sliding extrema,
-however wide its windows are. A part with many is left as an input, for `many_lengths` to fill.
+however wide its windows are. A part with many is left as an input, for `profiles` to fill.
 """
 
 import math
