@@ -55,6 +55,7 @@ nav:
       - monitoring.md
       - explanations.md
       - deadlines.md
+      - gradients.md
       - automata.md
       - planning.md
       - from-pytwtl.md

@@ -1,10 +1,12 @@
 """`twtl.torch` against the kernels, closed forms and finite differences."""
 
 import math
+import runpy
 import subprocess
 import sys
 import warnings
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -18,6 +20,16 @@ import twtl
 from twtl.strategies import formulas
 from twtl.torch import _extrema, _profiles, robustness, robustness_signal, smoothing_bound
 
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """On a busy machine, torch's threads wait for each other far longer than they work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 any_formula = (
     formulas(max_duration=2, prev=True)
     | missions()
@@ -30,7 +42,8 @@ extra_samples = st.sampled_from([1, 1, 2, 5, 0, -1, -3])
 def large(really=True):
     """Send small formulas down the paths of long ones."""
     _profiles._program.cache_clear()
-    with as_if_large(really), mock.patch.object(_extrema, "_DIRECT", 0 if really else 1 << 16):
+    direct = 0 if really else _extrema._DIRECT
+    with as_if_large(really), mock.patch.object(_extrema, "_DIRECT", direct):
         yield
     _profiles._program.cache_clear()
 
@@ -284,6 +297,14 @@ def test_the_kernels_take_a_tensor_that_numpy_cannot_read():
             return self.as_subclass(torch.Tensor)
 
     assert twtl.parse("x > 1").robustness({"x": torch.tensor([3.0]).as_subclass(Elsewhere)}) == 2
+
+
+def test_the_example_meets_its_mission(tmp_path):
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/gradient_mission.py")
+    history = example["optimise"]()
+    example["draw"](history, tmp_path / "path.png")
+    first, last = (example["MISSION"].satisfied({"p": history[i][0].numpy()}) for i in (0, -1))
+    assert last and not first and (tmp_path / "path.png").stat().st_size
 
 
 def test_twtl_alone_does_not_import_torch():

@@ -61,7 +61,9 @@ class ManyLengths(Profiles[Array]):
             if self._tabled:  # neighbouring starts share an inner table, so more go at once
                 lines = max(lines, min(key.length, _TABLE_CELLS // (key.length + 1)))
             starts = min(lines, count - start)
-            out[:, start : start + starts] = super()._profiled(key, first + start, starts)
+            # Held until the next is made, or the allocator would return its pages in between.
+            piece = super()._profiled(key, first + start, starts)
+            out[:, start : start + starts] = piece
             start += starts
         return out
 

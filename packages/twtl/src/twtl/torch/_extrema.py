@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-_DIRECT = 1 << 16
+_DIRECT = 1 << 17
 """The terms up to which writing every window out is quicker than sharing their parts."""
 
 
@@ -135,5 +135,6 @@ class _LogSumExp(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        x: Tensor = ctx.saved_tensors[0]
-        return gradient[..., None] * x.nan_to_num().softmax(-1)
+        x: Tensor = ctx.saved_tensors[0].nan_to_num()
+        shares = (x - x.detach().amax(-1, keepdim=True)).exp()  # `softmax` is slow on short rows
+        return shares * (gradient / shares.sum(-1))[..., None]
