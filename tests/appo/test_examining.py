@@ -127,6 +127,18 @@ def test_a_failure_s_seed_repeats_it_to_the_last_bit(runs, tmp_path):
         assert Path(again.file).read_bytes() == Path(failure.file).read_bytes()
 
 
+def test_no_action_is_illegal_under_another_rule(tmp_path):
+    class Strict(gym.Wrapper):
+        def step(self, action):
+            assert self.unwrapped.action_mask(self.unwrapped.s)[action]
+            return self.env.step(action)
+
+    keys = {"observation": ("cell",), "action_mask": "action_mask"}
+    task = appo.Task(lambda: Strict(gym.make("Taxi-v4")), "[cell < 0]^[0,9]", **keys)
+    appo.train(task, out=tmp_path, **TINY)
+    assert appo.evaluate(tmp_path, task, episodes=4, formula="[cell < 0]^[0,20]").episode_steps > 10
+
+
 def test_the_worst_episode_is_filmed(runs, tmp_path):
     appo.evaluate(runs / "belt", episodes=30, video=tmp_path / "worst.gif", worst=True)
     frames = iio.imread(tmp_path / "worst.gif", index=...)

@@ -108,7 +108,8 @@ def play_group(
             state = own.reset(over, observation)
             if judge is not own:
                 judge.reset(over, observation)
-        step = backend.step(subject.own.actions.to_env(actor(state)))
+        legal = subject.own.masks.of(state.observation, backend, count)
+        step = backend.step(subject.own.actions.to_env(actor(state._replace(legal=legal))))
         ruling = own.rule(step)
         state, ruling = ruling.state, ruling if judge is own else judge.rule(step)
         sample, over = len(seen), step.terminated | step.truncated

@@ -84,7 +84,7 @@ def task_to_play(run: Path, given: Task | str | Path | None, *, trust: bool) -> 
             ) from None
         if trust:
             return stored
-    file = f"{stored.name}.toml"
+    file = f"{Path(stored.name).name}.toml"
     ways = [["--task", file]] * Path(file).is_file() + [["--trust"]]
     raise AppoError(
         f"This run's task names Python code or options for it ({settings_text(code)}), and a run "
