@@ -83,6 +83,14 @@ def test_a_mazes_keys_are_signals():
     assert "would add: success" in str(report)
 
 
+def test_a_functions_signal_hides_a_key_of_the_same_name():
+    def signals(observations, infos):
+        return {"open": observations["open"].sum(axis=1)}
+
+    task = replace(doors(inside=True), formula="open > 0", signals=signals)
+    assert appo.check(task).plays["random"].signals["open"][:2] == (3, 3)
+
+
 def test_a_few_numbers_are_named_by_index(tmp_path):
     (tmp_path / "t.toml").write_text(
         'env = "CartPole-v1"\nformula = "norm(pole) > spin"\n'

@@ -109,17 +109,20 @@ class _Follower:
     def __init__(self, problem: Problem, count: int) -> None:
         self._monitor = TaskMonitor(problem, count)
         self.verdict = np.zeros(count, int)
+        self._never = np.zeros(count, bool)
 
     def see(self, observation: Any, info: dict[str, Any], fresh: Mask) -> State:
         """The state at these observations, of which the `fresh` ones begin an episode."""
         monitor = self._monitor
-        if not fresh.all():
+        # Counting is several times quicker than `any` and `all`, which matters for one environment.
+        starting = np.count_nonzero(fresh)
+        if starting < len(fresh):
             signals = monitor.problem.signals(observation, info, len(fresh))
-            judgement = monitor.update(signals, np.zeros_like(fresh))
-            if judgement.closed.any():
+            judgement = monitor.update(signals, self._never)
+            if np.count_nonzero(judgement.closed):
                 self.verdict[judgement.closed] = 2 * judgement.won[judgement.closed] - 1
                 monitor.carry_on(judgement)
-        if fresh.any():
+        if starting:
             self.verdict[fresh] = 0
             monitor.reset(fresh)
         return monitor.state(observation)

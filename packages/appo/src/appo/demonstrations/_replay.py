@@ -62,7 +62,8 @@ def replay(
         whole = ruling.terminated | (state.steps + 1 == problem.episode_steps)
         finished += [episode for episode in ruling.episodes if (live & whole)[episode.env]]
         paid = (ruling.reward, ruling.shaping, state.steps)
-        columns = (rows, whole, state.features, state.image, *paid, *ruling.signals.values())
+        signals = [ruling.signals[name] for name in problem.signal_names]
+        columns = (rows, whole, state.features, state.image, *paid, *signals)
         taken.append([column[live] for column in columns])
     order = np.argsort(np.concatenate([step[0] for step in taken]))
     rows, last, features, image, rewards, shaped, steps, *signals = (

@@ -48,7 +48,7 @@ class Backend(Protocol):
 
 
 def require_finite(values: Floats, what: str) -> None:
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:
         index = np.argwhere(~np.isfinite(values))[0]
         place = f", at number {index[1]}" if len(index) > 1 else ""
         raise AppoError(f"Environment {index[0]} gave {values[tuple(index)]} in its {what}{place}.")

@@ -15,6 +15,9 @@ from appo._errors import AppoError, blaming, suggest
 from appo.environment._spaces import Observations, Part
 from appo.tasks._task import Task, imported
 
+_ENTRY = re.compile(r"\s*(.+?)\s*\[\s*(-?\d+(?:\s*,\s*-?\d+)*)\s*\]\s*")
+_VECTORS = " A formula reads a vector by an index, as in v[0], or inside norm()."
+
 
 class Place(NamedTuple):
     """Some numbers of an observation."""
@@ -52,18 +55,24 @@ class Sources:
 
     def read(self, observation: Any, info: dict[str, Any], count: int) -> Signals:
         """The signals of a batch of steps, each of shape (count,), or (count, k) for a vector."""
-        found = {
-            name: part.of(observation).reshape(count, -1).take(columns, axis=1)
-            for name, (part, columns) in self.observed.items()
-        }
-        for name in self._task.info:
-            found[name] = entry(info, name)
+        signals = {}
+        for part, columns in self._reads.items():
+            rows = part.of(observation).reshape(count, -1)
+            for name, column in columns.items():
+                signals[name] = rows[:, column]
+        others = {name: entry(info, name) for name in self._task.info}
         if self._task.signals is not None:
-            found |= self.computed(observation, info)
-        try:
-            return {name: self._shaped(name, found[name], count) for name in self.names}
-        except KeyError as error:
-            raise self._unknown(error.args[0], list(found)) from None
+            others |= self.computed(observation, info)
+        if not others and len(signals) == len(self.names):
+            return signals
+        for name in self.names:
+            if name in others:
+                signals[name] = self._shaped(name, others[name], count)
+            elif name not in signals:
+                raise (
+                    self._misread(name) if name in self.observed else self._unknown(name, [*others])
+                )
+        return signals
 
     def computed(self, observation: Any, info: dict[str, Any]) -> Mapping[str, Any]:
         """What the task's function gives."""
@@ -87,6 +96,15 @@ class Sources:
         if isinstance(self._task.observation, Mapping) or not self._task.observation:
             return [names.get(place, f"obs{i}") for i, place in enumerate(self._layout.places)]
         return list(self._task.observation)
+
+    @cached_property
+    def _reads(self) -> dict[Part, dict[str, int | list[int]]]:
+        """For each part of the observation, the columns of the signals that lie in it."""
+        reads: dict[Part, dict[str, int | list[int]]] = {}
+        for name, (part, columns) in self.observed.items():
+            if name in self.vectors or (len(columns) == 1 and name not in self.words):
+                reads.setdefault(part, {})[name] = columns if name in self.vectors else columns[0]
+        return reads
 
     @cached_property
     def _function(self) -> Any:
@@ -140,15 +158,21 @@ class Sources:
             f"and is {array.dtype} of shape {array.shape}."
         )
 
+    def _misread(self, name: str) -> AppoError:
+        if name in self.words:
+            return AppoError(
+                f"The signal {name!r} must be a word, and the observation has numbers."
+            )
+        return AppoError(
+            f"The signal {name!r} has {len(self.observed[name].columns)} numbers.{_VECTORS}"
+        )
+
     def _unknown(self, name: str, others: Sequence[str]) -> AppoError:
         if known := [*self.offered, *others]:
             hint = suggest(name, [*known, *self._task.predicates])
         else:
             hint = "Name the observation's numbers with `observation`, or give `info` or `signals`."
         return AppoError(f"The task reads the unknown signal {name!r}. {hint}")
-
-
-_ENTRY = re.compile(r"\s*(.+?)\s*\[\s*(-?\d+(?:\s*,\s*-?\d+)*)\s*\]\s*")
 
 
 class Past:
@@ -199,8 +223,6 @@ def numbers(values: Any, what: str, count: int) -> Array:
         several = array.shape[:1] == (count,) and array.dtype.kind in "biuf"
         raise AppoError(
             f"{what} must be one number for each of {count} environments, "
-            f"and is {array.dtype} of shape {array.shape}."
-            + " A formula reads a vector by an index, as in v[0], or inside norm()."
-            * several
+            f"and is {array.dtype} of shape {array.shape}." + _VECTORS * several
         )
     return array.reshape(count)

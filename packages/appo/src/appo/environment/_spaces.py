@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space, spaces
 
+import twtl
 from appo._arrays import Array, Floats, Ints, Mask
 from appo._errors import AppoError, suggest
 
@@ -217,6 +218,17 @@ def _choices(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return tuple(np.ravel(counts).tolist()), tuple(np.ravel(space.start).tolist())
 
 
+@twtl.kernel
+def _stretched(rows: Floats, numbers: Floats) -> Floats:
+    assert rows.shape[1] == numbers.shape[1]
+    values = np.empty(rows.shape)
+    for i in range(rows.shape[1]):
+        offset, scale, low, high = numbers[:, i]
+        for row in range(len(rows)):
+            values[row, i] = np.minimum(np.maximum(rows[row, i] * scale + offset, low), high)
+    return values
+
+
 @dataclass(frozen=True)
 class Actions:
     """The layout of an action space.
@@ -275,8 +287,8 @@ class Actions:
         return np.array(self.choices, np.int64)
 
     @cached_property
-    def numbers(self) -> list[Floats]:
-        return list(np.array([self.offset, self.scale, self.low, self.high]))
+    def numbers(self) -> Floats:
+        return np.array([self.offset, self.scale, self.low, self.high])
 
     @cached_property
     def firsts(self) -> Ints:
@@ -297,8 +309,7 @@ class Actions:
 
     def to_env(self, rows: Floats) -> Array:
         """Rows of shape (n, size) as a batch of the environment's actions."""
-        offset, scale, low, high = self.numbers
-        values: Floats = np.minimum(np.maximum(rows * scale + offset, low), high)
+        values = _stretched(rows, self.numbers)
         return values.astype(self.dtype).reshape(len(rows), *self.shape)
 
     def from_env(

@@ -7,7 +7,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -109,7 +108,7 @@ class _Greedy(nn.Module):
         self.online = _Actor(policy)
         self.offline = None if policy.offline is None else _Actor(policy.offline)
         self.actions = actions = policy.actions
-        self.numbers = nn.Buffer(torch.tensor(np.array(actions.numbers)).float())
+        self.numbers = nn.Buffer(torch.tensor(actions.numbers).float())
 
     def forward(self, features: Tensor, *others: Tensor) -> Tensor:
         named = dict(zip(self.names[1:], others, strict=True))

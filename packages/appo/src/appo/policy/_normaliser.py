@@ -2,9 +2,20 @@
 
 import numpy as np
 
+import twtl
 from appo._arrays import Floats
 
 LIMIT = 10.0
+
+
+@twtl.kernel
+def _standardised(features: Floats, shift: Floats, gain: Floats) -> Floats:
+    assert features.shape[1] == len(shift)
+    inputs = np.empty(features.shape, np.float32)
+    for row in range(len(features)):
+        for i in range(len(shift)):
+            inputs[row, i] = min(max((features[row, i] - shift[i]) * gain[i], -LIMIT), LIMIT)
+    return inputs
 
 
 class Normaliser:
@@ -20,8 +31,7 @@ class Normaliser:
 
     def __call__(self, features: Floats) -> Floats:
         """Standardised features, of the same shape (n, width)."""
-        inputs: Floats = (features - self.shift) * self.gain
-        return np.maximum(np.minimum(inputs, LIMIT, out=inputs), -LIMIT, out=inputs)
+        return _standardised(features, self.shift, self.gain)
 
     def observe(self, features: Floats) -> None:
         """Take in a batch of shape (n, width)."""

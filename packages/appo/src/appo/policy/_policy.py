@@ -9,7 +9,7 @@ from appo._arrays import Array, Arrays, Floats
 from appo._errors import AppoError
 from appo.environment._problem import Problem, State
 from appo.environment._spaces import Actions
-from appo.networks._network import ACTOR, make_network
+from appo.networks._network import ACTOR, CRITIC, make_network
 from appo.play._arena import Actor
 from appo.policy._mixture import restrict, sample
 from appo.policy._normaliser import Normaliser
@@ -52,9 +52,11 @@ class Policy:
 
     def read(self, state: State) -> Reading:
         inputs = self.normaliser(state.features)
-        rows, critic = self.network.outputs(inputs, state.image)
+        outputs = self.network.outputs(inputs, state.image)
         offline = offline_rows(self.offline, state, self.actions)
-        return Reading(inputs, restrict(rows, state.legal), offline, critic[:, 0])
+        return Reading(
+            inputs, restrict(outputs[ACTOR], state.legal), offline, outputs[CRITIC, :, 0]
+        )
 
     def outputs(self, features: Floats, image: Array) -> Floats:
         """The network's rows alone, for features that are not yet normalised."""
@@ -107,6 +109,8 @@ def offline_rows(offline: OfflinePolicy | None, state: State, actions: Actions) 
     count = len(state.features)
     if offline is None:
         return np.empty((count, 0), np.float32)
+    if type(offline) is Policy:
+        return restrict(np.ascontiguousarray(offline.distribution(state)), state.legal)
     # A logit of -inf is a fair way to rule an action out, and the kernels need it finite.
     rows = np.maximum(offline.distribution(state), -1e4, dtype=np.float32, order="C")
     if rows.shape != (count, actions.width) or not np.isfinite(rows).all():

@@ -98,7 +98,7 @@ class TaskMonitor:
 
     def _resting(self, signals: Signals, terminated: Mask) -> Mask | None:
         absorbing = self.problem.absorbing
-        if absorbing is None or not (absorbing.lookback or terminated.any()):
+        if absorbing is None or not (absorbing.lookback or np.count_nonzero(terminated)):
             return None
         recent = self._past.extend(signals, self.steps == 0)
         if not terminated.any():
@@ -137,7 +137,8 @@ class _Attempts:
 
     def __init__(self, formula: twtl.Formula, count: int) -> None:
         self.monitor = formula.monitor(streams=count)
-        self.open = np.zeros(count, bool)
+        self.open, self._none = np.zeros(count, bool), np.zeros(count, bool)
+        self._none.flags.writeable = False
 
     def start(self, mask: Mask) -> None:
         self.monitor.reset(mask)
@@ -148,6 +149,8 @@ class _Attempts:
     ) -> tuple[Mask, Mask]:
         """Which open runs this sample wins, and which it loses. To have `lasted` is to win."""
         verdict = self.monitor.update(signals).verdict
+        if lasted is None and not (np.count_nonzero(verdict) or np.count_nonzero(terminated)):
+            return self._none, self._none
         if resting is not None and (undecided := resting & (verdict == 0)).any():
             verdict = self.monitor.finish(signals, where=undecided).verdict
         won = self.open & (verdict > 0 if lasted is None else lasted & (verdict >= 0))
