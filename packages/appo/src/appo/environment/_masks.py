@@ -47,7 +47,7 @@ class Masks:
 
     def read(self, values: Any, count: int) -> Mask:
         """Masks as environments give them, checked."""
-        actions, flags = self._actions, plain_array(values)
+        actions, flags = self._actions, np.atleast_1d(plain_array(values))
         if flags.dtype == object:
             # Gymnasium's mask of a MultiDiscrete is a tuple of arrays.
             flags = plain_array(np.fromiter((np.r_[row] for row in flags), object))
