@@ -175,6 +175,8 @@ def test_taxi_takes_no_action_that_its_own_mask_forbids(tmp_path):
     taken.clear()
     appo.train(replace(task, action_mask="action_mask"), out=tmp_path, steps=1024, **SMALL)
     assert len(taken) > 1024 and all(taken)
+    with pytest.raises(appo.AppoError, match="needs the action_mask"):
+        appo.record_demonstrations(task, tmp_path / "unmasked.npz", tmp_path)
 
 
 def test_an_offline_policy_that_insists_on_an_illegal_action_does_not_get_it(tmp_path):

@@ -45,7 +45,7 @@ class Policy:
     def __init__(
         self, problem: Problem, hidden: int, seed: int | None, device: str = "cpu"
     ) -> None:
-        self.actions = problem.actions
+        self.actions, self._mask = problem.actions, problem.task.action_mask
         self.offline: OfflinePolicy | None = None
         self.normaliser = Normaliser(problem.observations.width, problem.width)
         self.network = make_network(problem, hidden, seed, device)
@@ -70,6 +70,8 @@ class Policy:
         """The policy as a function of the state. It is greedy without `rng`."""
 
         def act(state: State) -> Floats:
+            if self._mask is not None and not state.legal.size:
+                raise AppoError(f"This policy needs the action_mask {self._mask!r}, and has none.")
             reading = self.read(state)
             return draw(reading.rows, reading.offline, self.actions, rng)
 
