@@ -77,6 +77,29 @@ def test_exact_values_are_those_of_the_kernels(phi, seed, extra, many, single):
     np.testing.assert_array_equal(found[1].detach().numpy(), every, strict=True)
 
 
+@pytest.mark.parametrize("semantics", twtl.SEMANTICS)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "always (B > 1.5 -> ([H^1 x > 0]^[0,3] * y > -9))",
+        "always (x > 0 -> !H^2 y > 0)",
+        "(x > 1 | H^3 y > -1 | H^6 B > -1) * [x < 0]^[0,2] * B",
+        "(x > 1 | H^3 y > -1 | H^6 B > -1) while x + y > 0",
+        "[B]^[0,2] * [y > -1 until H^1 x > 0]^[1,5] * [x < 1 until y > 1]^[0,3]",
+        "[y > -1 until ([x > 0]^[0,2] * [B | H^2 y > 0]^[0,3])]^[2,9] * [x < 0]^[0,1]",
+        "[B]^[0,2] * ([x > 0]^[0,3] & [H^1 y > 0]^[1,2]) * [y < 0]^[0,2]",
+    ],
+)
+def test_every_pass_over_many_lengths_on_many_traces(text, semantics):
+    phi = twtl.parse(text, semantics)
+    given = random_trace(0, 300, phi.horizon + 2)
+    with large():
+        exact, smooth = (robustness_signal(phi, tensors(given), t).detach() for t in (None, 0.01))
+        bound = smoothing_bound(phi, 0.01, phi.horizon + 2)
+    np.testing.assert_array_equal(exact, phi.robustness_signal(given))
+    assert 0 < (smooth - exact).abs().max() <= bound
+
+
 @examples(200)
 @given(any_formula, seeds, extra_samples, st.booleans(), st.sampled_from([1e-3, 0.1, 5]))
 def test_smooth_values_keep_their_bound_and_have_finite_gradients(phi, seed, extra, many, heat):
