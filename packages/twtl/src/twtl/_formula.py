@@ -135,17 +135,16 @@ class Formula(Specification):
         decides nothing, and a trace that is too short for the formula to complete has -inf.
         """
         table = self.evaluator.inputs.table(trace)
-        return _shaped(self._robustness(self.evaluator, table), table)
+        if self.tree.is_endless:
+            return _shaped(always.robustness(self.evaluator, table), table)
+        return _shaped(self.evaluator.robustness(table), table)
 
     def robustness_signal(self, trace: Trace) -> Array:
         """The robustness from every start with a whole horizon after it: (..., T - horizon)."""
         table = self.evaluator.inputs.table(trace)
-        values = self._robustness(self.evaluator, table, every_start=True)
+        robustness = always.robustness if self.endless else Evaluator.robustness
+        values = robustness(self.evaluator, table, every_start=True)
         return values if table.batch else values[0, :]
-
-    @property
-    def _robustness(self) -> Callable[..., Array]:
-        return always.robustness if self.endless else Evaluator.robustness
 
     def bounds(self, trace: Trace, *, gaps: bool = False) -> Any:
         """What a monitor would say after the whole trace: a `MonitorState`, or a `BatchState`.
