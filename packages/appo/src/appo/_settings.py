@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from pathlib import PurePath
 from typing import Any, Literal, Self
 
 import msgspec
@@ -51,6 +52,8 @@ class Settings:
     """The same seed gives the same run on the CPU."""
     until_solved: bool = False
     """Stop early, once 80% of the last 100 episodes have succeeded in three reports running."""
+    start_from: str | None = None
+    """Another run's folder, whose policy to go on from. Deadlines and thresholds may differ."""
 
     warm_start: bool | None = None
     """Start the online policy from the clone. By default the method decides."""
@@ -122,8 +125,9 @@ class Settings:
                 raise AppoError(f"Unknown setting {name!r}. {suggest(name, names)}")
         if (method := changes.get("method", self.method)) not in _PARTS:
             raise AppoError(f"Unknown method {method!r}. {suggest(str(method), _PARTS)}")
+        plain = {k: str(v) if isinstance(v, PurePath) else v for k, v in changes.items()}
         try:
-            return msgspec.convert(asdict(self) | dict(changes), type(self), strict=False)
+            return msgspec.convert(asdict(self) | plain, type(self), strict=False)
         except msgspec.ValidationError as error:
             raise AppoError(str(error).replace("$.", "")) from None
 
@@ -166,4 +170,4 @@ class Settings:
 
     @property
     def needs_clone(self) -> bool:
-        return bool(self.warm_start) or self.mixture != "none"
+        return self.start_from is None and (bool(self.warm_start) or self.mixture != "none")

@@ -12,8 +12,9 @@ from appo._settings import Settings
 from appo._setup import Setup
 from appo._workers import cluster
 from appo.environment._problem import Problem
+from appo.prior._earlier import going_on
 from appo.runs import _folder
-from appo.runs._resuming import resumed, resumed_settings, working_folder
+from appo.runs._resuming import has_checkpoint, resumed, resumed_settings, working_folder
 from appo.tasks._files import load_task
 from appo.tasks._task import Task
 
@@ -56,8 +57,10 @@ def train(
         problem, settings = resumed(folder, task, changes)
         if (summary := _folder.summary(folder)) and settings == resumed_settings(folder, task, {}):
             return Run(folder, summary)
-    else:
+    elif settings.start_from is None:
         problem = Problem.of(task)
+    if settings.start_from is not None and not has_checkpoint(folder):
+        problem, settings = going_on(task, settings, changes)
     settings = settings.resolved(problem)
 
     # Torch takes seconds to import, which a refusal should not wait for.

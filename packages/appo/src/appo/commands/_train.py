@@ -57,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print("The offline policy did no better than random actions, so it was not used.")
     if summary.get("offline_lossy"):
         print("The demonstrations' images are JPEG, which is lossy: the clone saw other pixels.")
+    if "start_success_rate" in summary:
+        print(f"The policy began with a success rate of {summary['start_success_rate']:.0%}.")
     if "clone_error" in summary:
         rate = summary.get("clone_success_rate")
         success = "" if rate is None else f", and a success rate of {rate:.0%}"

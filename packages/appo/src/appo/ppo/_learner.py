@@ -1,16 +1,17 @@
 """The one training loop, of which every method is a setting."""
 
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from appo._arrays import Groups
 from appo._errors import AppoError
-from appo._setup import CHOICE, START, Setup
+from appo._setup import CHOICE, CLONE, START, Setup
 from appo.demonstrations._replay import replay
-from appo.play._figures import RECENT, Scoreboard
+from appo.play._figures import RECENT, Scoreboard, outcomes
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
 from appo.policy._storing import policy_groups, stored_policy
@@ -25,7 +26,7 @@ from appo.prior._cloning import fit_critic
 from appo.prior._prior import Prior
 from appo.prior._trials import Trials, run_trials
 from appo.reward._shaping import Shaping
-from appo.runs._checkpoint import Checkpoint
+from appo.runs._checkpoint import Checkpoint, read_checkpoint
 
 
 @dataclass
@@ -50,6 +51,15 @@ class PpoLearner:
         setup = setup._replace(settings=setup.settings.started(dropped=trials.dropped))
         problem, settings, machine = setup
         prior = Prior.learn(setup, trials, rng)
+        scoreboard = Scoreboard(problem.task.counts, trials.steps)
+        if settings.start_from is not None:
+            groups = read_checkpoint(Path(settings.start_from)).groups
+            policy = stored_policy(problem, settings, groups, machine.device)
+            rate = outcomes(setup.test(policy.actor, CLONE))["success_rate"]
+            prior = replace(prior, report=prior.report | {"start_success_rate": rate})
+            learner = cls(setup, prior, policy, scoreboard)
+            learner.scaling.load(groups["policy"])
+            return learner
         policy = Policy(problem, settings.hidden, settings.seed, machine.device)
         if settings.warm_start and prior.clone:
             policy.load(prior.clone.arrays())
@@ -59,7 +69,6 @@ class PpoLearner:
             policy.offline = prior.clone if trials.offline is None else trials.offline
         assert settings.temperature is not None and settings.std is not None
         policy.loosen(settings.temperature, settings.std)
-        scoreboard = Scoreboard(problem.task.counts, trials.steps)
         learner = cls(setup, prior, policy, scoreboard)
         learner._study(trials, rng)
         return learner
