@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase
+from hypothesis import HealthCheck, Phase, assume, given, settings
+from hypothesis import strategies as st
 
 import appo
 import twtl
 from appo.commands import _evaluate
+from twtl._check.command import main as twtl_main
 
 TINY = {"steps": 200, "envs": 4, "evaluation_episodes": 4, "quiet": True}
 QUICK = {"phases": [Phase.generate], "suppress_health_check": list(HealthCheck)}
@@ -79,6 +82,64 @@ def runs(tmp_path_factory):
     for mode in ("once", "repeat", "sliding"):
         appo.train(replace(DICE, mode=mode), out=folder / mode, **TINY)
     return folder
+
+
+states = st.sampled_from(
+    ["x > -1", "lit", "!lit", "norm(v) < 2", "v[1] > prev(x)", "gear != '=SUM(1)'", "calm"]
+)
+steps = st.integers(0, 2)
+windows = st.builds(lambda s, d, b: f"[H^{d} ({s})]^[0,{d + b}]", states, steps, steps)
+sequences = st.builds(
+    lambda join, parts: join.join(parts),
+    st.sampled_from([" then ", " * "]),
+    st.lists(windows, min_size=1, max_size=3),
+)
+finite = st.one_of(
+    sequences,
+    st.builds("({}) while ({})".format, sequences, states),
+    st.builds("({}) & H^3 ({})".format, sequences, states),
+    st.builds("[{} until {}]^[0,4] | {}".format, states, states, windows),
+)
+endless = st.builds("always (({}) -> ({}))".format, states, sequences)
+rules = st.tuples(finite, st.sampled_from(["once", "repeat", "sliding"])) | st.tuples(
+    endless, st.just("once")
+)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, **QUICK)
+@given(rules, st.sampled_from([0.0, 0.15]), st.sampled_from([None, "x > 0"]), st.integers(0, 99))
+def test_the_counts_agree_with_twtl_check_on_the_written_traces(
+    runs, tmp_path_factory, capsys, rule, frailty, absorbing, seed
+):
+    (formula, mode), folder = rule, tmp_path_factory.mktemp("it's") / "failures"
+    assume(mode == "once" or "prev" not in formula)
+    found = appo.evaluate(
+        runs / mode,
+        replace(DICE, mode=mode, absorbing=absorbing, env_options={"frailty": frailty}),
+        formula=formula,
+        define={"calm": "abs(x) < 1.5 | gear == 'low, slow'"} if "calm" in formula else {},
+        episodes=12 if mode == "once" else 2,
+        seed=seed,
+        failures=folder,
+        keep=1000,
+    )
+    checked = Counter()
+    for failure in found.failures:
+        twtl_main([*shlex.split(failure.check)[1:], "--json"])
+        report = json.loads(capsys.readouterr().out)
+        cause = report["cause"]
+        if report["satisfied"]:  # A log may end under a rule, and an episode may not.
+            assert formula.startswith("always") and report["samples"] < 24
+            cause = {"kind": "ended early", "stage": None, "text": formula}
+        elif report["satisfied"] is False:
+            assert float(report["upper"]) == pytest.approx(failure.robustness, abs=1e-5)
+            assert report["reason"] == failure.reason
+        checked[cause["kind"], cause["stage"], cause["text"]] += 1
+        assert ",=" not in Path(failure.file).read_text()
+    assert checked == {(x.kind, x.stage, x.text): x.count for x in found.causes}
+    assert checked.total() == sum(found.missed.values()) == len(list(folder.glob("*.csv")))
+    if mode == "once":
+        assert checked.total() == round(12 * (1 - found.success_rate))
 
 
 def test_a_missed_deadline_and_a_hazard_in_one_stage_are_counted_apart(runs):

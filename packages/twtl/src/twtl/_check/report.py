@@ -62,6 +62,9 @@ class LogReport:
     def json(self, *, parts: bool = False) -> str:
         """One line. `parts` adds every sub-formula."""
         formula, samples, wording = self._sampled.formula, self._sampled.samples, self._wording
+        plain = self.explanation
+        if wording.period and (parts or plain.cause):  # in samples, as the formula is
+            plain = formula.explain(self._sampled.trace, gaps=True)
         fields = {
             "version": FORMAT_VERSION,
             "formula": str(formula),
@@ -74,6 +77,7 @@ class LogReport:
             "relaxation": self._relaxation,
             "windows": [self._from_first_row(timing, _TIMES) for timing in self._windows],
             "reason": self.reason,
+            "cause": plain.cause and self._from_first_row(plain.cause, ("sample",)),
             "open_from": self._open_from and self._open_from[0],
             "clock": None,
             "seconds": None,
@@ -92,12 +96,7 @@ class LogReport:
                 ],
                 "open_from": self._open_from and self._open_from[1],
             }
-        if parts:  # in samples, as the formula is
-            plain = (
-                formula.explain(self._sampled.trace, gaps=True)
-                if wording.period
-                else self.explanation
-            )
+        if parts:
             fields["parts"] = [
                 self._from_first_row(x, ("start", "met_at", "decided_at")) for x in plain.parts
             ]
