@@ -19,13 +19,25 @@ def earlier(tmp_path_factory):
     return appo.train(TASK, out=tmp_path_factory.mktemp("runs") / "earlier", **keys).folder
 
 
+def after_idling(envs):
+    for _ in range(30):
+        envs.step(np.zeros((envs.count, 1), np.float32))
+    return envs.state
+
+
 def test_it_begins_with_the_very_policy_and_its_critic(earlier, tmp_path, arena):
     keys = {"steps": 1000, "learning_rate": 1e-12, **SMALL}
-    run = appo.train(TIGHT, out=tmp_path, start_from=earlier, **keys)
+    # With nothing to choose by, the clocks keep their old pace.
+    hopeless = replace(TIGHT, predicates={"upright": "cos > 2"})
+    run = appo.train(hopeless, out=tmp_path, start_from=earlier, **keys)
     assert "start_success_rate" in run.summary and "clone_error" not in run.summary
-    state = arena(TASK, count=20).state
-    before, after = (appo.load(folder).policy.read(state) for folder in (earlier, tmp_path))
-    assert before.offline.size and np.array_equal(before.offline, after.offline)
+    # The same moment of the same episodes, as each task shows it.
+    same = replace(TASK, formula="[H^40 upright]^[0,199]")
+    before, after = (
+        appo.load(folder).policy.read(after_idling(arena(task, count=20)))
+        for folder, task in ((earlier, same), (tmp_path, TIGHT))
+    )
+    assert before.offline.size and after.offline == pytest.approx(before.offline, abs=1e-4)
     assert after.rows == pytest.approx(before.rows, abs=1e-4)
     assert np.corrcoef(before.critic, after.critic)[0, 1] == pytest.approx(1)
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from appo._arrays import Groups
 from appo._errors import AppoError
-from appo._setup import CHOICE, CLONE, START, Setup
+from appo._setup import CHOICE, START, Setup
 from appo.demonstrations._replay import replay
-from appo.play._figures import RECENT, Scoreboard, outcomes
+from appo.play._figures import RECENT, Scoreboard
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
 from appo.policy._storing import policy_groups, stored_policy
@@ -23,10 +22,11 @@ from appo.ppo._scaling import Scaling
 from appo.ppo._schedules import learning_rate, shaping_rates
 from appo.ppo._update import update
 from appo.prior._cloning import fit_critic
+from appo.prior._earlier import earlier_policy
 from appo.prior._prior import Prior
 from appo.prior._trials import Trials, run_trials
 from appo.reward._shaping import Shaping
-from appo.runs._checkpoint import Checkpoint, read_checkpoint
+from appo.runs._checkpoint import Checkpoint
 
 
 @dataclass
@@ -53,12 +53,10 @@ class PpoLearner:
         prior = Prior.learn(setup, trials, rng)
         scoreboard = Scoreboard(problem.task.counts, trials.steps)
         if settings.start_from is not None:
-            groups = read_checkpoint(Path(settings.start_from)).groups
-            policy = stored_policy(problem, settings, groups, machine.device)
-            rate = outcomes(setup.test(policy.actor, CLONE))["success_rate"]
+            policy, arrays, rate = earlier_policy(setup)
             prior = replace(prior, report=prior.report | {"start_success_rate": rate})
             learner = cls(setup, prior, policy, scoreboard)
-            learner.scaling.load(groups["policy"])
+            learner.scaling.load(arrays)
             return learner
         policy = Policy(problem, settings.hidden, settings.seed, machine.device)
         if settings.warm_start and prior.clone:
