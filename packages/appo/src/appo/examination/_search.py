@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from appo._errors import AppoError, require
+from appo.environment._problem import Problem
 from appo.examination._attempts import Attempt, attempts_of, worst_first
 from appo.examination._episodes import Seat, repeat
 from appo.examination._failures import Failure, failure_of
@@ -89,27 +90,20 @@ def check_ranges(subject: Subject, ranges: Ranges) -> None:
 def find_weakness(
     subject: Subject, ranges: Ranges, trials: int, rng: np.random.Generator
 ) -> tuple[Search, Attempt]:
-    """Play an episode under each of `trials` settings, and give the worst attempt too.
-
-    The robustness of a task that only has to arrive says little until it fails, so the optimiser
-    minimises the time to spare as well.
-    """
+    """Play an episode under each of `trials` settings, and give the worst attempt too."""
     import optuna
 
     seed = int(rng.integers(2**31))
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        study = optuna.create_study(
-            directions=["minimize", "minimize"], sampler=optuna.samplers.TPESampler(seed=seed)
-        )
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
         tried: list[tuple[dict[str, Any], Attempt]] = []
         for _ in range(trials):
             asked = study.ask()
             options = {name: _suggested(asked, name, span) for name, span in ranges.items()}
             tried.append((options, attempt := try_setting(subject, options, Seat.alone(rng))))
-            spare = -1.0 if attempt.cause else -attempt.relaxation
-            study.tell(asked, np.clip([attempt.robustness, spare], -_FAR, _FAR).tolist())
+            study.tell(asked, _safety(subject.judged, attempt))
     finally:
         optuna.logging.set_verbosity(verbosity)
     record = tuple(
@@ -129,6 +123,16 @@ def try_setting(subject: Subject, options: Mapping[str, Any], seat: Seat) -> Att
     if not (attempts := attempts_of(subject.judged, [played])):
         raise AppoError(f"With {settings_text(options)}, an episode ended before any verdict.")
     return worst_first(attempts)[0]
+
+
+def _safety(problem: Problem, attempt: Attempt) -> float:
+    """What the optimiser lowers. It comes near zero with the robustness or the time to spare."""
+    if attempt.cause:
+        return max(attempt.robustness, -_FAR)
+    # A stage that ends as soon as it crosses a threshold leaves a robustness that is only noise.
+    at_once = problem.formula.semantics == "eager" and len(problem.stage_names) > 1
+    spare = min(max(1 - attempt.relaxation, 1), problem.attempt_steps)
+    return spare * (1 if at_once else min(attempt.robustness, _FAR))
 
 
 def _values(span: Sequence[float] | Set[Any]) -> list[Any]:
