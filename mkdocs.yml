@@ -42,11 +42,13 @@ nav:
   - Overview: index.md
   - install.md
   - Tutorial: tutorial.md
+  - Tutorial with demonstrations: tutorial-demonstrations.md
   - patterns.md
   - Train:
       - environments.md
       - demonstrations.md
       - runs.md
+      - examining.md
       - wrappers.md
       - scaling.md
   - Monitor and plan:

@@ -11,7 +11,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md"), ROOT / "README.md"])
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 # Training examples run in a short form.
-SHORT = {"steps=500_000": "steps=20_000", "steps=200_000": "steps=20_000"}
+SHORT = {
+    "steps=500_000": "steps=20_000",
+    "steps=400_000": "steps=60_000",
+    "steps=200_000": "steps=20_000",
+    "steps=150_000": "steps=4_000",
+    "episodes=300": "episodes=40",
+}
 
 
 @pytest.mark.parametrize(
