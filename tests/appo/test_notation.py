@@ -123,7 +123,6 @@ def test_how_an_endless_task_ends(tape, values, keys, outcome):
     [
         ("always x > 0", {"mode": "repeat"}, "no second attempt"),
         ("always x > 0", {"episode_steps": None}, "Set episode_steps"),
-        ("x > prev(x)", {"mode": "sliding"}, "could not see the sample before"),
         ("x > 0", {"absorbing": "always x > 0"}, "about one sample"),
         ('x == "low"', {}, "must be a word"),
     ],
@@ -131,6 +130,14 @@ def test_how_an_endless_task_ends(tape, values, keys, outcome):
 def test_what_has_no_meaning_is_refused(tape, formula, keys, message):
     with pytest.raises(appo.AppoError, match=message):
         Problem.of(tape(formula, [1], **keys))
+
+
+@pytest.mark.parametrize("mode", ["repeat", "sliding"])
+def test_prev_sees_the_sample_before_an_attempt_and_not_the_episode_before(tape, mode):
+    env = appo.make_env(tape("x > prev(x)", [2, 3, 3, 4, 1], mode=mode, episode_steps=5))
+    for _ in range(2):
+        env.reset()
+        assert [env.step(0)[1] for _ in range(5)] == [0, 1, 0, 1, 0]
 
 
 def test_prev_looks_back_within_an_episode_in_the_scales_and_the_check(tape):
@@ -159,7 +166,7 @@ def test_the_check_lists_the_signals_and_gives_entries_and_words():
     ("formula", "remedy"),
     [
         ("[up]^[0,5]*[2 * x < 1]^[0,5]", "[up]^[0,5] then [2 * x < 1]^[0,5]"),
-        ("[both]^[0,20]", "[[x > 1]^[0,5] then (x > 1)]^[0,20]"),
+        ("[both]^[0,20]", "[[up]^[0,5] then up]^[0,20]"),
         ("[up]^[0,5] while x < 9", 'semantics = "eager".'),
         ("always (up -> ([up]^[0,5] * up))", "always (up -> ([up]^[0,5] then up))"),
         ("H^2 up * [up]^[0,5]", None),

@@ -21,7 +21,7 @@ from twtl._robustness.specification import Specification, check_semantics, readi
 from twtl._robustness.trace import Array, Trace, precision
 from twtl._syntax.durations import check_period, steps
 from twtl._syntax.latex import latex
-from twtl._syntax.lengths import NEVER
+from twtl._syntax.lengths import NEVER, waits
 from twtl._syntax.parser import Options, parse_tree
 from twtl._syntax.printer import check_name, show
 from twtl._syntax.terms import walk
@@ -39,6 +39,7 @@ from twtl._syntax.tree import (
     atoms,
     has_then,
     join,
+    with_then,
 )
 
 if TYPE_CHECKING:
@@ -112,6 +113,20 @@ class Formula(Specification):
     def with_semantics(self, semantics: Semantics) -> Formula:
         """The same text under another reading."""
         return Formula(self.tree, semantics, self.allow_infeasible)
+
+    @property
+    def waits(self) -> bool:
+        """Whether a stage that is met early still has to last until its window closes."""
+        return self.semantics == "window" and waits(self.tree)
+
+    def with_then(self) -> Formula:
+        """The same stages without waiting: `then` in place of each `*`, read as "eager"."""
+        return Formula(with_then(self.tree), "eager", self.allow_infeasible)
+
+    @property
+    def text(self) -> str:
+        """The formula with its defined names, which `str` writes out."""
+        return show(self.tree)
 
     @cached_property
     def predicates(self) -> tuple[str, ...]:

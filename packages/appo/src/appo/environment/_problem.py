@@ -177,11 +177,6 @@ class Problem:
                 "A task with `always` is satisfied when its episode reaches the time limit, and "
                 "this environment has none. Set episode_steps."
             )
-        if self.formula.lookback and mode != "once":
-            raise AppoError(
-                f"With mode = {mode!r}, prev() could not see the sample before an attempt begins. "
-                "Give the earlier value as a signal of its own, or write the rule with `always`."
-            )
         if self.episode_steps is not None and samples > self.episode_steps:
             raise AppoError(
                 f"The task can't settle within an episode: its horizon of {samples - 1} takes "

@@ -47,8 +47,9 @@ class TaskMonitor:
     def reset(self, mask: Mask) -> None:
         """Start new episodes."""
         self.steps[mask] = 0
-        self._restart(mask)
+        self._restart(mask, keep_past=False)
         if self._windows is not None:
+            self._windows.monitor.reset(mask.repeat(self.problem.formula.horizon + 1))
             self._windows.open.reshape(self._count, -1)[mask] = False
 
     def update(self, signals: Signals, terminated: Mask) -> Judgement:
@@ -71,11 +72,11 @@ class TaskMonitor:
     def carry_on(self, judgement: Judgement) -> bool:
         """Follow each attempt that has ended by a new one, if the task repeats. True if any is."""
         if again := self.problem.task.mode != "once" and bool(judgement.closed.any()):
-            self._restart(judgement.closed)
+            self._restart(judgement.closed, keep_past=True)
         return again
 
-    def _restart(self, mask: Mask) -> None:
-        self._attempt.start(mask)
+    def _restart(self, mask: Mask, keep_past: bool) -> None:
+        self._attempt.start(mask, keep_past)
         self.progress.reset(mask)
 
     @property
@@ -123,7 +124,7 @@ class TaskMonitor:
     ) -> tuple[Ints, Ints]:
         """Open a window at this sample, in the slot of one that has passed its horizon."""
         slots = self.problem.formula.horizon + 1
-        windows.start((np.arange(slots) == self.steps[:, None] % slots).ravel())
+        windows.start((np.arange(slots) == self.steps[:, None] % slots).ravel(), keep_past=True)
         won, lost = windows.update(
             {name: values.repeat(slots, axis=0) for name, values in signals.items()},
             terminated.repeat(slots),
@@ -140,8 +141,8 @@ class _Attempts:
         self.open, self._none = np.zeros(count, bool), np.zeros(count, bool)
         self._none.flags.writeable = False
 
-    def start(self, mask: Mask) -> None:
-        self.monitor.reset(mask)
+    def start(self, mask: Mask, keep_past: bool) -> None:
+        self.monitor.reset(mask, keep_past=keep_past)
         self.open |= mask
 
     def update(

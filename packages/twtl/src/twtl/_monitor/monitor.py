@@ -190,9 +190,12 @@ class BatchMonitor:
         self._streams.finish(sample, (self._streams.count,), self._mask(where))
         return self.state
 
-    def reset(self, mask: ArrayLike | None = None) -> BatchState:
-        """Start the task again in the streams where `mask` is true, or in all."""
-        self._streams.reset(self._mask(mask))
+    def reset(self, mask: ArrayLike | None = None, *, keep_past: bool = False) -> BatchState:
+        """Start the task again in the streams where `mask` is true, or in all.
+
+        With `keep_past` the streams themselves go on, so `prev` still reads their last samples.
+        """
+        self._streams.reset(self._mask(mask), keep_past=keep_past)
         return self.state
 
     def _mask(self, mask: ArrayLike | None) -> Array | None:

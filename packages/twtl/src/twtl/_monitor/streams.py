@@ -61,7 +61,7 @@ class Streams:
                 root = builder.both(root, bounds)
             except UnsuitedError:
                 self._replays.append(Replay(part, count, self._unseen, endless=part is not once))
-        self.recent = Recent(formula.inputs)
+        self._recent, self._fresh = Recent(formula.inputs), np.ones(count, bool)
         self._blamed: dict[int, Atom | Input] = {}
         self._single = False
         self._lay_out(graph, root, margins)
@@ -166,8 +166,10 @@ class Streams:
         if self.tracked:
             self.advance = online.direct_advance()
 
-    def reset(self, mask: Array | None) -> None:
-        """Start the streams of `mask` again, or all."""
+    def reset(self, mask: Array | None, *, keep_past: bool = False) -> None:
+        """Start the streams of `mask` again, or all. With `keep_past`, `prev` still sees back."""
+        if self.formula.inputs.lag and not keep_past:
+            self._fresh[... if mask is None else mask] = True
         self.clock[... if mask is None else mask] = -1
         self.step(mask, single=self._single)  # which leaves the last sample's margins as they are
 
@@ -192,8 +194,8 @@ class Streams:
         else:
             given, found = inputs.read(sample)
             _check_shape(inputs.signals[0], found, shape)
-            fresh = (self.clock == 0).reshape(shape)
-            columns = self.recent.derive(given, fresh)
+            fresh = self._fresh.reshape(shape)
+            columns = self._recent.derive(given, fresh)
         for index, values in enumerate(columns):
             if values.shape != shape:
                 _check_shape(inputs.signals[index], values.shape, shape)
@@ -205,7 +207,9 @@ class Streams:
         if self.step(mask, single=precision(columns) == _SINGLE, repeat=repeat) >= online.FAILED:
             raise self.failure(batched=bool(shape))
         if inputs.lag:
-            self.recent.keep(given, fresh, (self.wanted != 0).reshape(shape))
+            read = np.ones(self.count, bool) if mask is None else mask
+            self._recent.keep(given, fresh, read.reshape(shape))
+            self._fresh &= ~read
 
     def step(self, mask: Array | None, *, single: bool = False, repeat: bool = False) -> int:
         """Advance the streams of `mask`, or all, by the sample in `inputs`."""

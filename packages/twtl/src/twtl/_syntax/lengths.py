@@ -151,3 +151,11 @@ def _merged(runs: Iterable[range]) -> Lengths:
         else:
             merged.append(run)
     return tuple(merged)
+
+
+def waits(node: Node) -> bool:
+    """Whether, under "window", a later stage or a `while` waits for a window that was met."""
+    before: tuple[Node, ...] = (node.body,) if isinstance(node, While) else ()
+    before = node.parts[:-1] if isinstance(node, Concat) else before
+    early = any(shortest(part, "eager") < shortest(part, "window") for part in before)
+    return early or any(map(waits, subformulas(node)))

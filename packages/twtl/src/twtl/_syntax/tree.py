@@ -313,6 +313,14 @@ def join(kind: type[And | Or | Concat], parts: Iterable[Node], *, then: bool = F
     return flat[0] if len(flat) == 1 else Concat(tuple(flat), True) if then else kind(tuple(flat))
 
 
+def with_then(node: Node) -> Node:
+    """`node` with `then` in place of each `*`. A name that hides one is written out."""
+    changed = rebuilt(node, with_then)
+    if isinstance(changed, Named) and changed != node:
+        return changed.body
+    return Concat(changed.parts, then=True) if isinstance(changed, Concat) else changed
+
+
 def earlier(state: Node) -> Node:
     """`prev(state)`."""
     _check_state(state, "prev takes arithmetic, or")
