@@ -157,6 +157,19 @@ def test_a_missed_deadline_and_a_hazard_in_one_stage_are_counted_apart(runs):
     assert len({failure.cause.kind for failure in found.failures}) == 2
 
 
+@pytest.mark.parametrize(
+    ("absorbing", "kind", "samples"), [(None, "ended early", 1), ("x > -9", "missed deadline", 6)]
+)
+def test_an_episode_that_ends_at_rest_is_judged_on_its_last_sample_repeated(
+    runs, tmp_path, absorbing, kind, samples
+):
+    task = replace(DICE, absorbing=absorbing, env_options={"frailty": 1})
+    keys = {"formula": "[x > 9]^[0,5]", "episodes": 1, "failures": tmp_path}
+    (failure,) = appo.evaluate(runs / "once", task, **keys).failures
+    written = twtl.read_table(failure.file)["x"]
+    assert (failure.cause.kind, len(written), len(set(written))) == (kind, samples, 1)
+
+
 def test_the_spreads_and_the_curve_are_those_of_the_known_speeds(runs, tmp_path):
     found = appo.evaluate(runs / "belt", episodes=100, plot=tmp_path / "curve.png")
     assert (found.robustness.least, found.robustness.most) == (5 - 11.5, 25 - 11.5)
