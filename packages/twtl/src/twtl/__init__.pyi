@@ -38,6 +38,7 @@ from ._planning.planning import plan as plan
 from ._planning.system import Run as Run
 from ._planning.verification import Verification as Verification
 from ._planning.verification import verify as verify
+from ._progress.goals import Goals as Goals
 from ._progress.progress import Progress as Progress
 from ._robustness.trace import Trace as Trace
 from ._syntax.tree import SEMANTICS as SEMANTICS

@@ -66,20 +66,20 @@ def advance(
     horizon: int,
     sample: tuple[Array, Array, Array],
     states: Array,
+    holding: Array,
     outputs: tuple[Array, Array, Array],
 ) -> None:
     """Read margins and truths (atoms, streams), with the margins' scales, and fill `outputs`.
 
     Those are the clocks and stages (2, streams), the levels and their banked parts (2, streams),
-    and the features (streams, k).
+    and the features (streams, k). `holding` (streams, conditions) gets each condition's truth.
     """
     conditions, nodes, stages = tables
     margins, truths, scales = sample
     counters, levels, features = outputs
-    gap, true = np.empty(len(conditions)), np.empty(len(conditions), np.bool_)
-    scratch = np.empty(len(nodes))
+    gap, scratch = np.empty(len(conditions)), np.empty(len(nodes))
     for stream in range(len(states)):
-        state, now = states[stream], counters[0, stream]
+        state, true, now = states[stream], holding[stream], counters[0, stream]
         # A condition's gap is the distance to where it is true, with margins as coordinates.
         for i in range(len(conditions)):
             kind, left, right = conditions[i, 0], conditions[i, 1], conditions[i, 2]

@@ -37,6 +37,7 @@ class Outline:
         self._conditions: list[tuple[int, int, int]] = []
         self._nodes: list[dict[str, int]] = []
         self.feature_names = ["clock"]
+        self.hold_names: dict[int, str] = {}
         stages = _stages(tree)
         self.stage_names = tuple(show(stage) for stage in stages)
         self._stages: dict[int, int] = {}
@@ -111,7 +112,7 @@ class Outline:
     def _hold(self, duration: int, body: Node) -> int:
         condition, text = self._condition(body), show(Hold(duration, body))
         index = self._add(k.HOLD, [], length=duration, condition=condition)
-        self._nodes[index]["leader"] = index
+        self._nodes[index]["leader"], self.hold_names[index] = index, text
         self.feature_names += [f"{text}: {what}" for what in ("holds", "run", "held")]
         return index
 

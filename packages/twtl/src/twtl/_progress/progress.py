@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from twtl._errors import TwtlError
 from twtl._progress import kernels
+from twtl._progress.goals import Goals
 from twtl._progress.outline import Outline
 from twtl._robustness.inputs import Recent
 from twtl._robustness.specification import Specification
@@ -35,6 +36,9 @@ class Progress:
         outline = Outline(formula.tree, formula.semantics, formula.atoms)
         self._tables = (outline.conditions, outline.nodes, outline.stages)
         self._states = np.zeros((streams, len(outline.nodes)), kernels.STATE)
+        self._holding = np.zeros((streams, len(outline.conditions)), bool)
+        self.goals = Goals(outline, self._states, self._holding)
+        """What there is to reach, and how each stream stands to it."""
         self.feature_names = tuple(outline.feature_names)
         self.stage_names = outline.stage_names
         """The parts of the task's main sequence, or the whole task if it has none."""
@@ -92,4 +96,4 @@ class Progress:
         self.margins[:] = margins.reshape(self.margins.shape)
         read = (self.margins, truths.reshape(self.margins.shape), self._scales)
         horizon = self._formula.horizon
-        kernels.advance(self._tables, horizon, read, self._states, self._outputs)
+        kernels.advance(self._tables, horizon, read, self._states, self._holding, self._outputs)
