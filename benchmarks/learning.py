@@ -1,6 +1,6 @@
 """How fast each method learns the built-in tasks.
 
-    python benchmarks/learning.py {methods,ablation,spoiled,offline} [--workers N]
+    python benchmarks/learning.py {methods,ablation,alone,relapse,spoiled,offline} [--workers N]
 
 A study that was interrupted goes on where it stopped. Results go to runs/learning/STUDY.
 """
@@ -79,6 +79,23 @@ def ablation(out, workers):
     return "\n".join(lines)
 
 
+def alone(out, workers):
+    """The quick tasks without their scripts, with the scout and without."""
+    tasks = [replace(appo.load_task(name), offline=None) for name in QUICK]
+    rows = {"appo": {}, "no scout": {"scout": False}}
+    return appo.compare(tasks, rows, SEEDS, out, workers=workers, **UNTIL_SOLVED).table()
+
+
+def relapse(out, workers):
+    """How runs end that go on after they are solved, on a budget too short to recover in."""
+    found = appo.compare(
+        ["cart-pole"], ["appo"], range(400, 420), out, workers=workers, steps=80_000
+    )
+    solved, final = (found.values("cart-pole", "appo", key) for key in ("solved", "success_rate"))
+    final = np.sort(final[solved > 0])
+    return f"{np.sum(final < 0.8)} of {len(final)} solved runs end below 80%: {final.round(2)}"
+
+
 def solved_steps(comparison, tasks, label):
     return np.array([comparison.values(task, label, "solved_steps") for task in tasks])
 
@@ -103,17 +120,17 @@ def spoil(task, how):
 
 
 def spoiled(out, workers):
-    """`shaping` never looks at the offline policy, so one set of its runs serves both."""
-    tasks = [appo.load_task(name) for name in QUICK]
+    """Against the same tasks with no offline policy."""
+    tasks = [replace(appo.load_task(name), offline=None) for name in QUICK]
     given = {"workers": workers, **UNTIL_SOLVED}
-    found = {"shaping": appo.compare(tasks, ["shaping"], SEEDS, out / "shaping", **given)}
+    found = {"none": appo.compare(tasks, ["appo"], SEEDS, out / "none", **given)}
     for how in ("useless", "harmful"):
-        spoilt = [spoil(task, how) for task in tasks]
+        spoilt = [spoil(appo.load_task(name), how) for name in QUICK]
         found[how] = appo.compare(spoilt, ["appo"], SEEDS, out / how, **given)
     steps = {how: solved_steps(runs, QUICK, runs.labels[0]) for how, runs in found.items()}
-    lines = [table_head("Offline policy", *QUICK, "Against shaping")]
+    lines = [table_head("Offline policy", *QUICK, "Against none")]
     for how, values in steps.items():
-        ratio = "" if how == "shaping" else ratio_of_medians(values, steps["shaping"]).show(".2f")
+        ratio = "" if how == "none" else ratio_of_medians(values, steps["none"]).show(".2f")
         lines.append(table_row(how, *thousands(values), ratio))
     return "\n".join(lines)
 
@@ -148,7 +165,9 @@ def table_head(*names):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (methods, ablation, spoiled, offline)}
+    studies = {
+        study.__name__: study for study in (methods, ablation, alone, relapse, spoiled, offline)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--workers", type=int)

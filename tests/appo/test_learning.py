@@ -169,12 +169,48 @@ def test_a_run_that_relapses_ends_with_its_best_policy(corridor):
     learner = start(corridor(offline=shaky))
     for row in learner.run():
         if row["steps"] > 28_000:
-            learner.policy.network.weights["w3"][:] = 0
-            learner.policy.network.weights["b3"][0, 0] = [9, -9, 9]
+            spoil(learner)
     assert row["success_rate"] < 0.5
     rng = np.random.default_rng(0)
     episodes = play(learner.setup.problem, learner.policy.actor(rng), 100, rng, CPU)
     assert outcomes(episodes)["success_rate"] > 0.9
+
+
+def spoil(learner):
+    """From now on the policy only ever goes left."""
+    weights, biases = learner.policy.network.last_layer(0)
+    weights[:], biases[:] = 0, [9.0, -9.0, 9.0]
+
+
+def test_training_goes_back_to_the_policy_that_was_vouched_for(corridor):
+    learner, after = start(corridor(offline=shaky)), []
+    for row in learner.run():
+        if row["steps"] > 15_000:
+            if not after:
+                spoil(learner)
+            after.append(row["success_rate"])
+    assert min(after) < 0.1 and after[-1] > 0.9
+
+
+def test_until_solved_does_not_stop_on_a_rate_that_the_policy_no_longer_has(corridor):
+    learner, spoilt = start(corridor(offline=shaky), until_solved=True), False
+    for _ in learner.run():
+        if learner.scoreboard.solved and not spoilt:
+            spoil(learner)
+            spoilt = True
+    rng = np.random.default_rng(0)
+    episodes = play(learner.setup.problem, learner.policy.actor(rng), 100, rng, CPU)
+    assert spoilt and outcomes(episodes)["success_rate"] > 0.7
+
+
+def test_a_run_with_no_success_ends_with_the_policy_that_got_furthest(corridor):
+    learner = start(corridor("[x > 3.5]^[0,4] * [x > 9]^[0,2]"), method="shaping", steps=15_000)
+    for row in learner.run():
+        if row["steps"] > 12_000:
+            spoil(learner)
+    rng = np.random.default_rng(0)
+    episodes = play(learner.setup.problem, learner.policy.actor(rng), 100, rng, CPU)
+    assert row["stages_met"] == 0 and outcomes(episodes)["stages_met"] > 0.8
 
 
 def test_bc_init_has_its_own_settings_and_the_callers_override_them(corridor):

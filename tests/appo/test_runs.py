@@ -438,6 +438,6 @@ def test_shaping_reaches_the_update_and_never_the_reported_figures(tmp_path):
         parts = {"potential": "mean" if name == "potential" else "none"}
         train(task, tmp_path / name, steps=600, guidance=name == "guidance", **parts)
         runs[name] = read_progress(tmp_path / name)
-        assert not runs[name]["mean_return"].any()
+        assert np.nanmax(np.abs(runs[name]["mean_return"])) == 0
     assert not runs["none"]["value_loss"].any()
     assert runs["potential"]["value_loss"][0] > 0.1 < runs["guidance"]["value_loss"][0]

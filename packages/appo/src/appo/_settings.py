@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+import twtl
 from appo._errors import AppoError, suggest
 from appo.environment._problem import Problem
 
@@ -20,6 +21,7 @@ _PLAIN = {
     "potential": "none",
     "guidance": False,
     "screen": False,
+    "scout": False,
 }
 _SHAPING = {"potential": "mean", "guidance": True}
 _MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
@@ -31,7 +33,7 @@ _PARTS: dict[str, dict[str, Any]] = {
     "bc-init": _PLAIN | {"warm_start": True, "warm_critic": True} | _FINE_TUNING,
     "shaping": _PLAIN | _SHAPING,
     "mixing": _PLAIN | _MIXING,
-    "appo": _SHAPING | _MIXING | {"screen": True},
+    "appo": _SHAPING | _MIXING | {"screen": True, "scout": True},
 }
 # A policy that starts from the clone has something to lose, and so takes smaller steps.
 _WARM: dict[str, Any] = {"learning_rate": 1e-3, "temperature": 1.33, "std": 0.5}
@@ -51,7 +53,7 @@ class Settings:
     seed: int = 0
     """The same seed gives the same run on the CPU."""
     until_solved: bool = False
-    """Stop early, once 80% of the last 100 episodes have succeeded in three reports running."""
+    """Stop early, once the task is solved and fresh episodes vouch for the policy."""
     start_from: str | None = None
     """Another run's folder, whose policy to go on from. Deadlines and thresholds may differ."""
 
@@ -67,6 +69,8 @@ class Settings:
     """Pay for progress through the task early in the run. By default the method decides."""
     screen: bool | None = None
     """Drop an offline policy that does no better than random actions. On in the method appo."""
+    scout: bool | None = None
+    """Let a scout explore, learn the way to each goal and teach it. On in the method appo."""
     predictor: Literal["hold-last", "lstm"] = "hold-last"
     """What completes the word for the potential. The LSTM is trained on the demonstrations."""
     offline_steps: int = 6144
@@ -139,6 +143,10 @@ class Settings:
         guided = parts["guidance"] if self.guidance is None else self.guidance
         reach = (horizon + 1) * (2 if guided else 0.5)
         defaults = _UPDATES | parts
+        obstacle = _no_scouting(problem)
+        if self.scout and obstacle:
+            raise AppoError(f"A scout can't serve this task, because {obstacle}.")
+        defaults["scout"] = _PARTS[self.method]["scout"] and not obstacle
         defaults["gamma"] = min(max(1 - 1 / reach, 0.9), 0.9995)
         if self.predictor == "hold-last" and problem.task.predictor is None:
             # Hold-last foresees nothing that the guidance does not already pay for.
@@ -171,3 +179,14 @@ class Settings:
     @property
     def needs_clone(self) -> bool:
         return self.start_from is None and (bool(self.warm_start) or self.mixture != "none")
+
+
+def _no_scouting(problem: Problem) -> str | None:
+    """Why the task is not one for a scout, if it is not."""
+    if problem.observations.shown or not problem.observations.width:
+        return "it sees numbers only, and no image"
+    if problem.task.env_reward:
+        return "it knows nothing of env_reward"
+    if not twtl.Progress(problem.formula).goals.names:
+        return "the formula has no goal to reach"
+    return None

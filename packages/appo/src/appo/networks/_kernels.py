@@ -111,3 +111,20 @@ def adam(
         square[i] += np.float32(1 - beta2) * (slope * slope - square[i])
         values[i] -= stride * mean[i] / (np.sqrt(square[i] * unbias) + np.float32(epsilon))
         gradient[i] = 0
+
+
+@_vectorised
+def add_and_floor(values: Floats, bias: Floats, floor: np.float32) -> Floats:
+    """In place, for values (n, units). A floor of zero is a rectifier."""
+    for row in range(values.shape[0]):
+        for unit in range(values.shape[1]):
+            values[row, unit] = max(values[row, unit] + bias[unit], floor)
+    return values
+
+
+@_vectorised
+def through_floor(slope: Floats, outputs: Floats) -> Floats:
+    for row in range(slope.shape[0]):
+        for unit in range(slope.shape[1]):
+            slope[row, unit] *= np.float32(outputs[row, unit] > 0)
+    return slope

@@ -64,3 +64,10 @@ def latest(episodes: Sequence[Episode], steps: int) -> list[Episode]:
     """As many of the last episodes as fit into `steps`, and at least one."""
     fitting = np.sum(np.cumsum([episode.steps for episode in reversed(episodes)]) <= steps)
     return list(episodes)[-max(int(fitting), 1) :]
+
+
+def by_stage(episodes: Sequence[Episode], stages: int) -> dict[str, float]:
+    """The share of the episodes that met each stage, if there are several. NaN with no episode."""
+    met = np.array([episode.stage for episode in episodes])
+    shown = range(1, stages + 1) if stages > 1 else ()
+    return {f"stage_{k}": float(np.mean(met >= k)) if episodes else np.nan for k in shown}

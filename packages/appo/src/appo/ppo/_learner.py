@@ -10,14 +10,14 @@ from appo._arrays import Groups
 from appo._errors import AppoError
 from appo._setup import CHOICE, START, Setup
 from appo.demonstrations._replay import replay
-from appo.play._figures import RECENT, Scoreboard
+from appo.play._figures import RECENT, SOLVED_RATE, Scoreboard, by_stage
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
 from appo.policy._storing import policy_groups, stored_policy
 from appo.ppo._best import BestPolicy
 from appo.ppo._bound import BoundSample
 from appo.ppo._collectors import collectors
-from appo.ppo._rollout import Collection
+from appo.ppo._rollout import Collection, Rollout
 from appo.ppo._scaling import Scaling
 from appo.ppo._schedules import learning_rate, shaping_rates
 from appo.ppo._update import update
@@ -27,6 +27,10 @@ from appo.prior._prior import Prior
 from appo.prior._trials import Trials, run_trials
 from appo.reward._shaping import Shaping
 from appo.runs._checkpoint import Checkpoint
+from appo.scout._party import Party
+from appo.scout._scout import Scout
+
+_HEAD_START, _PROMISING = 65_536, 0.1
 
 
 @dataclass
@@ -39,6 +43,7 @@ class PpoLearner:
     scoreboard: Scoreboard
     scaling: Scaling = field(default_factory=Scaling)
     bound: BoundSample | None = None
+    scout: Scout | None = None
 
     def __post_init__(self) -> None:
         self._best = BestPolicy(self.policy, self.scaling)
@@ -57,7 +62,7 @@ class PpoLearner:
             prior = replace(prior, report=prior.report | {"start_success_rate": rate})
             learner = cls(setup, prior, policy, scoreboard)
             learner.scaling.load(arrays)
-            return learner
+            return learner._with_scout(trials, rng)
         policy = Policy(problem, settings.hidden, settings.seed, machine.device)
         if settings.warm_start and prior.clone:
             policy.load(prior.clone.arrays())
@@ -69,7 +74,12 @@ class PpoLearner:
         policy.loosen(settings.temperature, settings.std)
         learner = cls(setup, prior, policy, scoreboard)
         learner._study(trials, rng)
-        return learner
+        return learner._with_scout(trials, rng)
+
+    def _with_scout(self, trials: Trials, rng: np.random.Generator) -> Self:
+        if self.setup.settings.scout:
+            self.scout = Scout.start(self.setup.problem, trials.random.features, rng)
+        return self
 
     def _study(self, trials: Trials, rng: np.random.Generator) -> None:
         """Take from the demonstrations what the critic and theorem 6 need of the offline policy."""
@@ -90,38 +100,72 @@ class PpoLearner:
 
     def run(self) -> Generator[dict[str, float], None, None]:
         (problem, settings, _), policy, score = self.setup, self.policy, self.scoreboard
-        optimiser = self._optimiser
         assert settings.gae_lambda is not None and settings.gamma is not None
         # No environment is saved, so a resumed run starts new episodes, from the seed and the step.
         rng = np.random.default_rng([settings.seed, score.steps])
+        self._best.begin()
+        if self.scout:
+            self.scout.begin(settings.envs)
         # Episodes that all began together would show each update one part of the task only.
         cuts = np.arange(settings.envs) * problem.reward_horizon // settings.envs - 1
         with collectors(self.setup, rng, self.shaping) as gather:
             while length := self._next_length():
                 rates = shaping_rates(settings, score.steps, problem.reward_horizon)
-                collection = Collection(length, rates, settings.gae_lambda, self.scaling, cuts)
-                rollout, cuts = gather(collection, policy), cuts - length
-                rate = learning_rate(settings, score.steps, self._success)
-                figures = update(policy, optimiser, self.scaling, rollout, settings, rate, rng)
-                if not np.isfinite(figures["value_loss"] + figures["kl"]):
-                    raise AppoError(
-                        f"Training diverged at step {score.steps}. Try a lower learning_rate."
-                    )
-                policy.rescale_inputs(rollout.features)
-                alpha = 1.0 if policy.offline is None else float(alpha_of(rollout.rows).mean())
-                row = score.add(length * settings.envs, rollout.episodes) | {"alpha": alpha}
-                self._best.consider(self._success)
+                how = (rates, settings.gae_lambda, self.scaling, cuts, self._party())
+                rollout, cuts = gather(Collection(length, *how), policy), cuts - length
+                figures = self._improve(rollout, length * settings.envs, rng)
+                row = score.add(length * settings.envs, rollout.episodes)
+                if problem.task.mode == "once":
+                    row |= by_stage(score.recent, len(problem.stage_names))
+                if not problem.task.env_reward:
+                    self._best.follow(score, length, rollout.episodes, self._left)
+                mixed = policy.offline is not None and len(rollout.rows)
+                row["alpha"] = float(alpha_of(rollout.rows).mean()) if mixed else 1.0
                 if self.bound is not None:
                     row |= self.bound.terms(policy, settings.gamma)
                 yield row | {"guidance": rates.guidance} | figures
-        self._best.choose(self._success, lambda: self.setup.test(policy.actor, CHOICE))
+        if not problem.task.env_reward:
+            self._best.choose(score, lambda: self.setup.test(policy.actor, CHOICE))
+
+    def _party(self) -> Party | None:
+        """The scout's orders, from when it is needed until the task is solved."""
+        settings, score, scout = self.setup.settings, self.scoreboard, self.scout
+        if scout is None or (score.solved and not scout.afield):
+            return None
+        # A policy that knows something has the episodes to itself, unless it comes to nothing.
+        hopeful = score.steps < _HEAD_START or self._success >= _PROMISING
+        if (settings.warm_start or settings.start_from) and hopeful and not scout.called:
+            return None
+        return scout.party(wanted=not score.solved)
+
+    def _improve(self, rollout: Rollout, steps: int, rng: np.random.Generator) -> dict[str, float]:
+        """Update the policy, unless it is on trial, and give the figures of that."""
+        settings, score, policy = self.setup.settings, self.scoreboard, self.policy
+        rate = 0.0 if self._best.on_trial else learning_rate(settings, score.steps, self._success)
+        figures = update(policy, self._optimiser, self.scaling, rollout, settings, rate, rng)
+        if not np.isfinite(figures["value_loss"] + figures["kl"]):
+            raise AppoError(f"Training diverged at step {score.steps}. Try a lower learning_rate.")
+        if self.scout and rollout.trails:
+            self.scout.note(rollout.trails)
+            if not score.solved:
+                self.scout.work(steps, policy, self._optimiser, rng)
+        seen = [trail.steps.features for trail in rollout.trails] or [rollout.features]
+        policy.rescale_inputs(np.concatenate(seen))
+        return figures | (self.scout.figures() if self.scout else {})
+
+    @property
+    def _left(self) -> int:
+        """The steps of each environment that the budget still allows."""
+        settings = self.setup.settings
+        return max(settings.steps - self.scoreboard.steps, 0) // settings.envs
 
     def _next_length(self) -> int:
         """The length of the next rollout. The last is shorter, so that the budget is kept."""
-        settings, score = self.setup.settings, self.scoreboard
-        left = 0 if settings.until_solved and score.solved else settings.steps - score.steps
+        problem, settings, _ = self.setup
+        sure = problem.task.env_reward or self._best.vouched >= SOLVED_RATE
         assert settings.rollout is not None
-        return min(settings.rollout, max(left, 0) // settings.envs)
+        done = settings.until_solved and self.scoreboard.solved and sure
+        return 0 if done else min(settings.rollout, self._left)
 
     @property
     def _success(self) -> float:
@@ -143,6 +187,7 @@ class PpoLearner:
         groups = policy_groups(self.policy) | self.prior.groups(self.policy.offline)
         groups["policy"] |= self.scaling.arrays()
         groups |= {"optimiser": self._optimiser.arrays(), "best": self._best.kept}
+        groups["scout"] = self.scout.arrays() if self.scout else {}
         return groups | {"probe": self.bound._asdict() if self.bound else {}}
 
     @classmethod
@@ -155,4 +200,5 @@ class PpoLearner:
         learner._optimiser.load(groups["optimiser"])
         learner._best.kept = groups.get("best", {})
         learner.bound = BoundSample(**groups["probe"]) if "probe" in groups else None
+        learner.scout = Scout.restore(setup.problem, groups["scout"]) if "scout" in groups else None
         return learner

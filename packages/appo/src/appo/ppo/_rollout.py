@@ -13,6 +13,7 @@ from appo.policy._policy import Policy, draw
 from appo.ppo._scaling import Scaling
 from appo.reward._referee import Episode
 from appo.reward._shaping import Rates
+from appo.scout._party import Party, Trail
 
 
 class Rollout(NamedTuple):
@@ -29,6 +30,8 @@ class Rollout(NamedTuple):
     advantages: Floats
     returns: Floats
     episodes: list[Episode]
+    trails: list[Trail]
+    """With a scout, all steps as it needs them. The fields above are of the policy's own steps."""
 
 
 class Collection(NamedTuple):
@@ -40,6 +43,8 @@ class Collection(NamedTuple):
     scaling: Scaling
     cuts: Ints
     """For each environment of the run, a step of this rollout after which it starts again."""
+    party: Party | None = None
+    """The scout, if it plays some of the episodes."""
 
     def run(self, arena: Arena, policy: Policy, rng: np.random.Generator, envs: slice) -> Rollout:
         """Follow the policy in an arena that holds this slice of the run's environments."""
@@ -52,18 +57,19 @@ class Collection(NamedTuple):
         ended = np.zeros((self.length, arena.count), bool)
         steps, episodes = [], []
         gamma, cuts, cut_times = self.rates.gamma, self.cuts[envs], set(self.cuts[envs].tolist())
+        outing = self.party.outing(arena, envs, rng) if self.party else None
         for t in range(self.length):
             state = arena.state
             inputs, rows, offline, critic = policy.read(state)
             values[t] = self.scaling.values(critic)
             actions = draw(rows, offline, policy.actions, rng)
             steps.append((state.features, inputs, state.image, state.legal, rows, offline, actions))
-            ruling = arena.step(actions, self.rates)
+            ruling = (outing or arena).step(actions, self.rates)
             rewards[t] = ruling.reward + ruling.shaping
-            if not ruling.episodes and t not in cut_times:
+            ended[t] = ruling.terminated | ruling.truncated
+            if t not in cut_times and not ended[t].any():
                 continue
             episodes += ruling.episodes
-            ended[t] = ruling.terminated | ruling.truncated
             if t in cut_times and (cut := (cuts == t) & ~ended[t]).any():
                 arena.restart(cut)
                 ended[t] |= cut
@@ -75,7 +81,11 @@ class Collection(NamedTuple):
         *seen, rows, offline, actions = map(np.concatenate, zip(*steps, strict=True))
         densities, _ = log_density(rows, offline, actions, policy.actions.groups)
         flat = (advantages.ravel(), (advantages + values[:-1]).ravel())
-        return Rollout._make((*seen, rows, offline, actions, densities, *flat, episodes))
+        columns = (*seen, rows, offline, actions, densities, *flat)
+        if outing is None:
+            return Rollout._make((*columns, episodes, []))
+        trail = outing.trail(seen[0], offline)
+        return Rollout._make((*(column[trail.own] for column in columns), episodes, [trail]))
 
 
 def generalised_advantages(

@@ -23,14 +23,16 @@ def update(
 ) -> dict[str, float]:
     """Improve the policy on one rollout, and give the means of `FIGURES`."""
     count = len(rollout.actions)
+    if not count:
+        return dict.fromkeys(FIGURES, 0.0)
     assert settings.epochs is not None
     advantages = scaling.advantages(rollout.advantages)
     targets = scaling.targets(rollout.returns, policy.network)
     steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
     weights = (float(settings.clip), float(settings.entropy))
     figures = np.zeros(len(FIGURES))
-    # Until a first reward comes there is no gradient, and one pass gives the figures.
-    epochs = settings.epochs if settings.entropy or rollout.advantages.any() else 1
+    # With no rate, or no gradient until a first reward comes, one pass gives the figures.
+    epochs = settings.epochs if rate and (settings.entropy or rollout.advantages.any()) else 1
     for _ in range(epochs):
         for picks in np.array_split(rng.permutation(count), -(-count // settings.minibatch)):
             outputs, backward = policy.network.trace(rollout.inputs[picks], rollout.image[picks])

@@ -8,12 +8,13 @@ from matplotlib.ticker import EngFormatter
 
 from appo._atomic import replacing
 from appo.runs._folder import PLOT
-from appo.runs._progress import read_progress
+from appo.runs._progress import read_progress, stage_columns
 
 _PANELS = {
     "success_rate": "true success rate, last 100 episodes",
     "stages_met": "stages met in an episode",
     "mean_return": "true return",
+    "scout_share": "the scout's share of the episodes",
     "alpha": "alpha: the online policy's share",
     "bound_gain": "theorem 6: estimated gain on the offline policy",
     "bound_penalty": "theorem 6: penalty",
@@ -34,7 +35,13 @@ def plot_run(folder: Path, title: str) -> None:
     figure.suptitle(title, parse_math=False)
     for place, name in enumerate(shown, 1):
         axes = figure.add_subplot(rows, across, place, title=_PANELS[name], xlabel="steps")
-        axes.plot(columns["steps"], columns[name])
+        if name == "stages_met" and (stages := stage_columns(columns)):
+            axes.set_title("episodes that met each stage")
+            for stage in stages:
+                axes.plot(columns["steps"], columns[stage], label=stage.replace("_", " "))
+            axes.legend(fontsize="small")
+        else:
+            axes.plot(columns["steps"], columns[name])
         if name == "bound_gain":
             low, high = (columns[name] + side * columns["bound_error"] for side in (-2, 2))
             axes.fill_between(columns["steps"], low, high, alpha=0.2, linewidth=0)

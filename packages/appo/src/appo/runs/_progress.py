@@ -3,7 +3,8 @@
 import csv
 import io
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,15 @@ class ProgressTable:
         kept = self._path.read_bytes()[:size] if self._path.is_file() else b""
         if len(kept) < size or b"\0" in kept:
             raise AppoError(f"Can't resume: {PROGRESS} has lost rows since the last checkpoint.")
+        self._columns = next(csv.reader(io.StringIO(kept.decode(errors="replace"))), [])
 
     def append(self, row: Mapping[str, float]) -> None:
-        values = (str(v) if isinstance(v, int) else f"{v:.6g}" for v in row.values())
-        lines, first = io.StringIO(), not (self.size or self._held)
-        csv.writer(lines, lineterminator="\n").writerows([row, values] if first else [values])
+        """A run keeps the columns that it began with."""
+        lines, first = io.StringIO(), not self._columns
+        self._columns = self._columns or list(row)
+        values = (str(v) if isinstance(v := row[k], int) else f"{v:.6g}" for k in self._columns)
+        writer = csv.writer(lines, lineterminator="\n")
+        writer.writerows([self._columns, values] if first else [values])
         if self._held is None:
             self._write(lines.getvalue().encode())
         else:
@@ -55,3 +60,8 @@ def read_progress(folder: Path) -> dict[str, Floats]:
     with (folder / PROGRESS).open(newline="", encoding="utf-8") as file:
         names, *rows = csv.reader(file)
     return dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
+
+
+def stage_columns(names: Iterable[str]) -> list[str]:
+    """Those that say how often each stage was met."""
+    return [name for name in names if re.fullmatch(r"stage_\d+", name)]

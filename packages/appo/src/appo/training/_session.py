@@ -16,7 +16,7 @@ from appo.play._figures import outcomes, tallies
 from appo.runs import _folder
 from appo.runs._checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from appo.runs._plot import plot_run
-from appo.runs._progress import ProgressTable
+from appo.runs._progress import ProgressTable, stage_columns
 from appo.runs._resuming import has_checkpoint, settings_record
 from appo.training._learner import Learner
 from appo.training._tensorboard import logging_to
@@ -115,7 +115,10 @@ class Session:
 def _progress_bar(learner: Learner, quiet: bool) -> Iterator[Listener]:
     def show(row: Mapping[str, float]) -> None:
         if row["episodes"]:
-            bar.set_postfix_str(f"success {row['success_rate']:.0%}", refresh=False)
+            text = f"success {row['success_rate']:.0%}"
+            if stages := [f"{row[name]:.0%}" for name in stage_columns(row)]:
+                text += f", by stage {' '.join(stages)}"
+            bar.set_postfix_str(text, refresh=False)
         bar.update(row["steps"] - bar.n)
 
     done, total = learner.scoreboard.steps, learner.setup.settings.steps

@@ -1,0 +1,74 @@
+"""A head for each goal, which foresees how soon it can be met, and a last one for novelty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import twtl
+from appo._arrays import Arrays, Floats
+from appo.networks._perceptron import Descent, Perceptron
+from appo.scout._memory import Steps
+from appo.scout._moves import Moves
+from appo.scout._senses import Senses
+from appo.scout._values import targets, value
+
+_HIDDEN, _RATE = 128, 2e-3
+_FOLLOWING = np.float32(0.1)
+"""How far each update moves the steady network towards the one that learns."""
+_WIDENING = 0.8
+
+
+class Heads(NamedTuple):
+    """All that it takes to act by the heads."""
+
+    senses: Senses
+    network: Perceptron
+    moves: Moves
+
+    def shaped(self, outputs: Floats) -> Floats:
+        return outputs.reshape(len(outputs), -1, 1 + self.moves.width)
+
+    def outputs(self, features: Floats) -> Floats:
+        """Of shape (n, heads, 1 + terms): a level, and the weights of an action's terms."""
+        return self.shaped(self.network(self.senses.inputs(features)))
+
+
+class Foresight:
+    """Double Q-learning, in which every step teaches every head."""
+
+    def __init__(
+        self, goals: twtl.Goals, senses: Senses, moves: Moves, rng: np.random.Generator
+    ) -> None:
+        self._goals = goals.lengths, goals.following
+        outputs = (len(goals.names) + 1) * (1 + moves.width)
+        self._network = Perceptron.drawn((senses.width, _HIDDEN, _HIDDEN, outputs), rng)
+        self._descent = Descent(self._network)
+        steady = Perceptron(self._network.sizes, self._network.values.copy())
+        self.heads = Heads(senses, steady, moves)
+        """With a running mean of the network, which gives the targets and acts with less noise."""
+
+    def update(self, steps: Steps, novelty: Floats) -> None:
+        (senses, steady, moves), shaped, count = self.heads, self.heads.shaped, len(steps.goal)
+        seen = np.concatenate([steps.features[:, : len(senses.shift)], steps.after])
+        outputs, backward = self._network.trace(inputs := senses.inputs(seen))
+        now, then = np.split(shaped(outputs), 2)
+        _, ahead = moves.best(then, steps.legal_after, shaped(steady(inputs[count:])))
+        sample = (steps.goal, steps.crashed, steps.reached, steps.guarded, steps.nearness, novelty)
+        worth = targets(ahead, sample, *self._goals)
+
+        terms = np.hstack([np.ones((count, 1), np.float32), steps.terms])
+        taken = value((now @ terms[..., None])[..., 0])
+        _, best = moves.best(now, steps.legal)
+        # Lowering a move's worth by how far it falls short keeps the best move and widens its
+        # lead, which small steps make slight (advantage learning: Bellemare et al., 2016).
+        errors = taken - worth * np.minimum(taken / best, 1) ** _WIDENING
+        by_outputs = (errors / count)[..., None] * terms[:, None]
+        backward(by_outputs.reshape(count, -1), self._descent.gradient)
+        self._descent.step(_RATE)
+        steady.values += np.float32(_FOLLOWING) * (self._network.values - steady.values)
+
+    @property
+    def state(self) -> Arrays:
+        """Its arrays themselves, by name."""
+        networks = {"network": self._network.values, "steady": self.heads.network.values}
+        return networks | self._descent.state | self.heads.senses._asdict()
