@@ -1,5 +1,6 @@
 """Keeping a solved task solved, and ending a run with its best policy."""
 
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,9 @@ _TRIAL_EPISODES = 50
 _REST = 4
 """How many times as long as a trial the learning between two trials is."""
 _RELAPSE = 0.2
+_LAG = 2 / 3
+"""How long ago the recent episodes were played on average, as a share of all their steps."""
+_PAST_STATES = 16
 
 
 class BestPolicy:
@@ -33,6 +37,7 @@ class BestPolicy:
         """Go on in new environments. Time is counted in the steps of one of them."""
         self._trial: list[Episode] | None = None
         self._clock = self._duration = 0
+        self._past: deque[tuple[int, Arrays]] = deque()
 
     @property
     def vouched(self) -> float:
@@ -66,8 +71,14 @@ class BestPolicy:
         """Episodes yet to come count as failures. With no success, the furthest is the best."""
         success = sum(episode.success for episode in score.recent) / RECENT
         stages = sum(episode.stage for episode in score.recent) / RECENT
+        # The figures are of an earlier state than this one, which may have drifted since.
+        lag, past = _LAG * sum(episode.steps for episode in score.recent), self._past
+        if not past or score.steps - past[-1][0] >= lag / _PAST_STATES:
+            past.append((score.steps, self._arrays()))
+        while len(past) > 1 and past[1][0] <= score.steps - lag:
+            past.popleft()
         if (success, stages) > self._figures:
-            self._keep(success, stages, tried=False)
+            self._keep(past[0][1], success, stages, tried=False)
 
     def _judge(self, found: dict[str, float]) -> None:
         if (success := found["success_rate"]) < self._figures[0] - _RELAPSE:
@@ -75,7 +86,7 @@ class BestPolicy:
             # A state that has had no trial is gone back to once: it may be no better.
             self.kept["success_rate"] = np.array(self.vouched)
         elif success >= self.vouched:
-            self._keep(success, found["stages_met"], tried=True)
+            self._keep(self._arrays(), success, found["stages_met"], tried=True)
 
     def choose(self, score: Scoreboard, test: Callable[[], list[Episode]]) -> None:
         """End a run: leave the parts in the state that was vouched for.
@@ -103,9 +114,9 @@ class BestPolicy:
     def _figures(self) -> tuple[float, float]:
         return float(self.kept.get("success_rate", 0)), float(self.kept.get("stages_met", 0))
 
-    def _keep(self, success: float, stages: float, *, tried: bool) -> None:
+    def _keep(self, arrays: Arrays, success: float, stages: float, *, tried: bool) -> None:
         figures = {"success_rate": success, "stages_met": stages, "tried": tried}
-        self.kept = self._arrays() | {name: np.array(value) for name, value in figures.items()}
+        self.kept = arrays | {name: np.array(value) for name, value in figures.items()}
 
     def _arrays(self) -> Arrays:
         return {name: array for part in self._parts for name, array in part.arrays().items()}
