@@ -49,8 +49,6 @@ def methods(out, workers):
     rivals = {name: {"method": name, **UNTIL_SOLVED} for name in ("bc-init", "ppo")}
     tasks = map(built_in, TUNED_ON + HELD_ASIDE)
     found = appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers)
-    headline = appo.compare(["lunar-lander"], {"appo": {}, "ppo": rivals["ppo"]}, SEEDS, out)
-    headline.curves().savefig(out / "lunar-lander.png", dpi=100)
     found.write(out)
     return found.table()
 
