@@ -286,7 +286,8 @@ def test_one_changed_bit_in_a_checkpoint_is_noticed(tmp_path, where):
 
 
 def test_a_checkpoint_with_no_digest_opens_unless_its_weights_are_wiped(tmp_path):
-    rewrite(train(field(), tmp_path, steps=200).folder, version="1")
+    """Format 1 is from before the scout, so it holds none."""
+    rewrite(train(field(), tmp_path, steps=200, scout=False).folder, version="1")
     appo.load(tmp_path)
     zero_second_half(tmp_path / CHECKPOINT)
     with pytest.raises(appo.AppoError, match="is damaged"):
@@ -303,7 +304,7 @@ def test_settings_json_holds_the_values_that_were_used(tmp_path, changes, used):
     train(task, tmp_path, steps=600, **changes)
     stored = json.loads((tmp_path / "settings.json").read_text())["settings"]
     assert [stored[name] for name in ("learning_rate", "temperature", "std")] == used
-    assert None not in stored.values()
+    assert [name for name, value in stored.items() if value is None] == ["start_from"]
 
 
 @pytest.mark.parametrize(("room", "name"), [(4000, CHECKPOINT), (400, "progress.csv")])

@@ -61,10 +61,10 @@ class Streams:
                 root = builder.both(root, bounds)
             except UnsuitedError:
                 self._replays.append(Replay(part, count, self._unseen, endless=part is not once))
-        self._recent, self._fresh = Recent(formula.inputs), np.ones(count, bool)
         self._blamed: dict[int, Atom | Input] = {}
         self._single = False
         self._lay_out(graph, root, margins)
+        self._recent, self._fresh = Recent(formula.inputs), np.ones(count, bool)
         self._view()
         self.reset(None)
 
