@@ -285,6 +285,14 @@ def test_one_changed_bit_in_a_checkpoint_is_noticed(tmp_path, where):
         appo.load(tmp_path)
 
 
+@pytest.mark.parametrize("run", ["crane", "lander"])
+def test_a_checkpoint_of_format_1_with_its_second_half_zeroed_is_refused(tmp_path, run):
+    shutil.copytree(Path(__file__).with_name("earlier_runs") / run, tmp_path / run)
+    zero_second_half(tmp_path / run / CHECKPOINT)
+    with pytest.raises(appo.AppoError, match="is damaged"):
+        appo.load(tmp_path / run)
+
+
 def test_a_checkpoint_with_no_digest_opens_unless_its_weights_are_wiped(tmp_path):
     """Format 1 is from before the scout, so it holds none."""
     rewrite(train(field(), tmp_path, steps=200, scout=False).folder, version="1")

@@ -4,13 +4,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import PurePath
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
 import twtl
 from appo._errors import AppoError, suggest
-from appo.environment._problem import Problem
+
+if TYPE_CHECKING:  # so that --help loads no environment and no kernel
+    from appo.environment._problem import Problem
 
 Method = Literal["appo", "ppo", "shaping", "mixing", "bc-init"]
 
@@ -135,7 +137,7 @@ class Settings:
         except msgspec.ValidationError as error:
             raise AppoError(str(error).replace("$.", "")) from None
 
-    def resolved(self, problem: Problem) -> Self:
+    def resolved(self, problem: "Problem") -> Self:
         """A copy in which nothing is left for the method or the task to decide. See `started`."""
         has_offline, horizon = problem.task.has_offline, problem.reward_horizon
         parts = _PARTS["shaping" if self.method == "appo" and not has_offline else self.method]
@@ -181,7 +183,7 @@ class Settings:
         return self.start_from is None and (bool(self.warm_start) or self.mixture != "none")
 
 
-def _no_scouting(problem: Problem) -> str | None:
+def _no_scouting(problem: "Problem") -> str | None:
     """Why the task is not one for a scout, if it is not."""
     if problem.observations.shown or not problem.observations.width:
         return "it sees numbers only, and no image"

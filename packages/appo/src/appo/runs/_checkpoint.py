@@ -120,5 +120,8 @@ def _digest(header: str, arrays: Arrays) -> str:
 def _is_whole(metadata: dict[str, str], arrays: Arrays) -> bool:
     if metadata["version"] == "1":
         # No training leaves a hidden unit with every weight at zero, but a lost block does.
-        return all(a.any(axis=-1).all() for name, a in arrays.items() if name.endswith("/w2"))
+        # Nor are the probe's actions, which come last in a small file, all certain.
+        rows = [a for name, a in arrays.items() if name.endswith("/w2")]
+        rows += [arrays["probe/log_density"]] if np.any(arrays.get("probe/actions", 0)) else []
+        return all(a.any(axis=-1).all() for a in rows)
     return metadata["sha256"] == _digest(metadata["header"], arrays)
