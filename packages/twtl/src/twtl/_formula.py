@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache, partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from twtl._completion import always
-from twtl._errors import TwtlError, near_miss
+from twtl._errors import TwtlError
 from twtl._monitor.monitor import BatchMonitor, Monitor, as_state, results_after
 from twtl._robustness.evaluator import Evaluator
 from twtl._robustness.inputs import Table
 from twtl._robustness.mean import MeanRobustness
+from twtl._robustness.scales import margin_scales
 from twtl._robustness.specification import Specification, check_semantics, reading
 from twtl._robustness.trace import Array, Trace, precision
 from twtl._syntax.durations import check_period, steps
@@ -36,7 +36,6 @@ from twtl._syntax.tree import (
     Semantics,
     While,
     Within,
-    atoms,
     has_then,
     join,
     with_then,
@@ -197,7 +196,7 @@ class Formula(Specification):
             scales: What each margin is divided by before it is clipped to [-1, 1]: one positive
                 number, or a mapping from texts of `predicates` or defined names. The default is 1.
         """
-        divisors = self._scales(1.0 if scales is None else scales)
+        divisors = margin_scales(self, 1.0 if scales is None else scales)
         table = self.evaluator.inputs.table(trace)
         margins = self.evaluator.margins(table if self.endless else table.cut(0, self.horizon + 1))
         scaled = np.empty_like(margins.swapaxes(0, 1), order="C")
@@ -230,25 +229,6 @@ class Formula(Specification):
     @cached_property
     def _means(self) -> Callable[[int], MeanRobustness]:
         return lru_cache(64)(partial(MeanRobustness, self.plain, self.atoms, self.semantics))
-
-    def _scales(self, scales: float | Mapping[str, float]) -> Array:
-        if not isinstance(scales, Mapping):
-            return np.full(len(self.atoms), _positive(scales))
-        known = {node.name: atoms(node) for node in walk(self.tree) if isinstance(node, Named)}
-        known |= {text: (atom,) for text, atom in zip(self.predicates, self.atoms, strict=True)}
-        unspaced = {"".join(text.split()): covered for text, covered in known.items()}
-        chosen = []
-        for key, scale in scales.items():
-            if (covered := known.get(key, unspaced.get("".join(str(key).split())))) is None:
-                raise TwtlError(
-                    f"a scale is given for {key!r}, which is not in the formula."
-                    f"{near_miss(str(key), known)} Its predicates are: {', '.join(self.predicates)}"
-                )
-            chosen.append((covered, _positive(scale)))
-        # The scale of a predicate takes precedence over that of a name which covers it.
-        chosen.sort(key=lambda pair: -len(pair[0]))
-        by_atom = {atom: scale for covered, scale in chosen for atom in covered}
-        return np.array([by_atom.get(atom, 1.0) for atom in self.atoms])
 
     @overload
     def monitor(
@@ -400,12 +380,6 @@ def _one_reading(readings: set[Semantics]) -> Semantics | None:
             "Change one with .with_semantics()"
         )
     return readings.pop() if readings else None
-
-
-def _positive(scale: object) -> float:
-    if not (isinstance(scale, Real) and 0 < float(scale) < math.inf):
-        raise TwtlError(f"a scale is a finite number above 0, not {scale!r}")
-    return float(scale)
 
 
 def _shaped(values: Array, table: Table) -> Any:

@@ -74,7 +74,7 @@ class _Relaxed(NamedTuple):
 
 
 def _relax_parts(formula: Specification, table: Table) -> Iterator[_Relaxed]:
-    once, rules = formula.evaluator.conjuncts if formula.endless else (formula.evaluator, [])
+    once, rules = formula.evaluator.conjuncts
     if once:
         yield _relax(once, table)
     for rule in rules:

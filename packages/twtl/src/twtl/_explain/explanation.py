@@ -52,7 +52,7 @@ class Explanation:
         inputs = inputs if formula.endless else inputs.cut(0, formula.horizon + 1)
         self._samples, gaps = inputs.samples, gaps and inputs.has_gaps
         self.signals = {input_name(key): column[0].copy() for key, column in inputs.columns.items()}
-        once, rules = formula.evaluator.conjuncts if formula.endless else (formula.evaluator, [])
+        once, rules = formula.evaluator.conjuncts
         written = list(_conjuncts(formula.tree))
         self._once, self._rules = None, []
         if once:

@@ -53,7 +53,7 @@ class Streams:
         margins = [graph.margin(atom, online.TIE) for atom in formula.atoms]
         builder = TrackerBuilder(graph, formula.semantics, self._unseen)
         root = BoundSteps(graph.constant(math.inf), graph.constant(math.inf))
-        once, rules = formula.conjuncts if formula.tree.is_endless else (formula, [])
+        once, rules = formula.conjuncts
         self._replays: list[Replay] = []
         for part in filter(None, [once, *rules]):
             try:

@@ -44,7 +44,9 @@ class Evaluator:
 
     @cached_property
     def conjuncts(self) -> tuple["Evaluator | None", list["Evaluator"]]:
-        """Of an endless tree: what is to be met once, and the bodies of its `always`."""
+        """What is to be met once, if anything, and the body of each endless `always`."""
+        if not self.written.is_endless:
+            return self, []
         parts = self.written.parts if isinstance(self.written, And) else (self.written,)
         once = [part for part in parts if not part.is_endless]
         rules = [Evaluator(p.body, self.semantics) for p in parts if isinstance(p, Forever)]

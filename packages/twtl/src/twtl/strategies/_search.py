@@ -42,7 +42,7 @@ class Schedule:
 
     def force_whole(self, formula: Evaluator, samples: int, truth: bool) -> bool:
         """`force`, for a whole formula on a trace of so many `samples`."""
-        once, rules = formula.conjuncts if formula.tree.is_endless else (formula, [])
+        once, rules = formula.conjuncts
         parts: list[tuple[Node, int]] = [(Forever(rule.written), samples - 1) for rule in rules]
         parts += [(once.written, min(samples - 1, once.tree.horizon))] if once else []
         if truth:

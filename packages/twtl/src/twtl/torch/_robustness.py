@@ -115,7 +115,7 @@ def _from_margins(
     starts: int | None,
 ) -> Tensor:
     """R from the first `starts` samples, or from sample 0 alone: (rows, starts or 1)."""
-    once, rules = formula.conjuncts if formula.tree.is_endless else (formula, [])
+    once, rules = formula.conjuncts
     values = []
     if once:
         count, length = starts or 1, min(samples - 1, once.tree.horizon)
