@@ -13,7 +13,7 @@ from appo.environment._infos import batch_infos
 from appo.environment._problem import Problem, State
 from appo.play._arena import Actor
 from appo.policy._policy import Policy
-from appo.policy._storing import stored_policy
+from appo.policy._storing import require_same_network, stored_policy
 from appo.reward._monitor import TaskMonitor
 from appo.runs._checkpoint import read_checkpoint
 from appo.tasks._files import built_in_tasks, load_task
@@ -133,14 +133,16 @@ def load(
 ) -> Agent:
     """The agent that a run has trained.
 
-    Loading runs no code that the run names. So if its task has a `signals` function, or an
-    `OfflinePolicy` object in the mixture, pass that `task`.
+    Loading runs no code that the run names. So if its task has a `signals` function, a `network`,
+    or an `OfflinePolicy` object in the mixture, pass that `task`.
     """
     checkpoint = read_checkpoint(Path(run))
     settings, problem = checkpoint.header.settings, checkpoint.header.problem
     needs_object = settings.mixture != "none" and "clone" not in checkpoint.groups
-    if problem.task.signals is not None or needs_object or task is not None:
-        problem = replace(problem, task=trusted_task(problem.task, task))
+    if problem.task.signals or problem.task.network or needs_object or task is not None:
+        trusted = trusted_task(problem.task, task)
+        require_same_network(run, problem.task, trusted)
+        problem = replace(problem, task=trusted)
     return Agent(problem, stored_policy(problem, settings, checkpoint.groups, "cpu"), seed)
 
 

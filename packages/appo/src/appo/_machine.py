@@ -17,7 +17,7 @@ class Machine:
     backend: BackendName = "auto"
     """What steps the environments. By default envpool, where it has the same environment."""
     device: str = "auto"
-    """Where the image encoder runs, by default a GPU if that is faster. The rest is on the CPU."""
+    """Where the networks act and learn, such as cpu or cuda:1. By default a GPU if it is faster."""
     threads: int | None = None
     """The most cores that one process uses. By default all of them."""
     collectors: int | None = None

@@ -40,8 +40,9 @@ _PARTS: dict[str, dict[str, Any]] = {
 # A policy that starts from the clone has something to lose, and so takes smaller steps.
 _WARM: dict[str, Any] = {"learning_rate": 1e-3, "temperature": 1.33, "std": 0.5}
 _COLD: dict[str, Any] = {"learning_rate": 2.5e-3, "temperature": 1.0, "std": 0.8}
-_COUNTS = ("steps", "envs", "rollout", "minibatch", "epochs", "hidden", "evaluation_episodes")
+_COUNTS = ("steps", "envs", "rollout", "minibatch", "epochs", "evaluation_episodes")
 _MOST_ROLLOUT_STEPS = 2**24
+_MOST_LAYERS, _MOST_UNITS = 64, 2**14
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,8 @@ class Settings:
     """What a warm start divides the clone's logits by, by default 1.33."""
     std: float | None = None
     """First deviation of actions of bounds -1 and 1: 0.8, or 0.5 in appo and mixing."""
-    hidden: int = 64
-    """Units in each of the two hidden layers of the actor and of the critic."""
+    hidden: int | tuple[int, ...] = 64
+    """Units in each of two hidden layers of the actor and the critic, or by layer: 256x128x64."""
     evaluation_episodes: int = 200
     """Fresh episodes behind the figures of summary.json."""
 
@@ -109,6 +110,12 @@ class Settings:
         for name in (*_COUNTS, "offline_steps", "learning_rate", "clip", "temperature", "std"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise AppoError(f"{name} must be positive, and is {value}.")
+        layers = (self.hidden,) if isinstance(self.hidden, int) else self.hidden
+        if not (0 < len(layers) <= _MOST_LAYERS and all(0 < n <= _MOST_UNITS for n in layers)):
+            raise AppoError(
+                f"hidden must be positive, with 1 to {_MOST_LAYERS} layers of at most "
+                f"{_MOST_UNITS:,} units, and is {self.hidden}."
+            )
         for name in ("seed", "entropy"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise AppoError(f"{name} must be zero or more, and is {getattr(self, name)}.")
@@ -132,6 +139,8 @@ class Settings:
         if (method := changes.get("method", self.method)) not in _PARTS:
             raise AppoError(f"Unknown method {method!r}. {suggest(str(method), _PARTS)}")
         plain = {k: str(v) if isinstance(v, PurePath) else v for k, v in changes.items()}
+        if isinstance(hidden := plain.get("hidden"), str) and "x" in hidden:
+            plain["hidden"] = hidden.split("x")
         try:
             return msgspec.convert(asdict(self) | plain, type(self), strict=False)
         except msgspec.ValidationError as error:

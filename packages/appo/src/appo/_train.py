@@ -70,7 +70,7 @@ def train(
 
     with (
         _folder.claimed(folder, resume=resume),
-        placed(problem, machine or Machine(), settings.hidden) as chosen,
+        placed(problem, machine or Machine(), settings) as chosen,
         nullcontext() if chosen.ray is None else cluster(chosen.ray),
         working_folder(folder) as working,
     ):

@@ -18,7 +18,7 @@ class Options:
     out: tyro.conf.Positional[Path]
     """A new file: .onnx for ONNX, or .pt2 for torch.export."""
     task: str | None = None
-    """The task's file. It is needed if the task has a signals function."""
+    """The task's file. It is needed if the task has a signals function or a network."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -17,7 +17,9 @@ T = TypeVar("T")
 def _unset(setting: Field[Any]) -> tuple[str, Any, None]:
     hint = tyro.conf.arg(help_behavior_hint=f"(default: {setting.default})")
     markers = (hint,) if setting.default is None else (hint, tyro.conf.DisallowNone)
-    return setting.name, Annotated[(Optional[setting.type], *markers)], None  # noqa: UP045
+    # As one word, for a list of numbers would swallow a task that follows it.
+    kind = str if setting.name == "hidden" else setting.type
+    return setting.name, Annotated[(Optional[kind], *markers)], None  # noqa: UP045
 
 
 TypedSettings: Any = make_dataclass(

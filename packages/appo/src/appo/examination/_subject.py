@@ -69,7 +69,7 @@ def task_to_play(run: Path, given: Task | str | Path | None, *, trust: bool) -> 
         return given
     checkpoint = read_checkpoint(run)
     stored, settings = checkpoint.header.problem.task, checkpoint.header.settings
-    keys = ["env", "env_options", "batched_env"] * names_code(stored) + ["signals"]
+    keys = ["env", "env_options", "batched_env"] * names_code(stored) + ["signals", "network"]
     keys += ["offline"] * (settings.mixture != "none" and "clone" not in checkpoint.groups)
     code = {key: value for key in keys if (value := getattr(stored, key))}
     if not code:

@@ -1,17 +1,13 @@
 """The dense layers and Adam, outside torch, whose overhead would outweigh the arithmetic."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 import twtl
 from appo._arrays import Floats
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 # Lambert's continued fraction for tanh, cut at 12 terms, as a ratio of polynomials in x squared.
 _TOP = np.array([78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32)
@@ -20,37 +16,19 @@ _BOTTOM = np.array(
 )
 _ONE, _FLAT = np.float32(1), np.float32(8)
 
-_Rows = TypeVar("_Rows", Floats, "Tensor")
 _vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
-
-
-def forward(
-    layers: Sequence[_Rows], inputs: _Rows, squash: Callable[[_Rows, _Rows], _Rows]
-) -> list[_Rows]:
-    """The inputs (n, k), both hidden layers and the outputs, each of shape (2, n, units).
-
-    `squash` is the tanh of a sum: `add_and_tanh` for arrays.
-    """
-    w1, b1, w2, b2, w3, b3 = layers
-    first = squash(inputs @ w1, b1)
-    second = squash(first @ w2, b2)
-    return [inputs, first, second, second @ w3 + b3]
 
 
 def backward(
     layers: Sequence[Floats], gradients: Sequence[Floats], values: list[Floats], slope: Floats
-) -> Floats:
-    """Add to `gradients`, given `forward`'s values and the gradient by its outputs.
-
-    The result is the gradient by the first layer's sums.
-    """
-    for layer in (2, 1, 0):
+) -> None:
+    """Add to `gradients`, given `forward`'s values and the gradient by its outputs."""
+    for layer in reversed(range(len(layers) // 2)):
         weights, below = layers[2 * layer], values[layer]
         np.add(gradients[2 * layer], below.mT @ slope, out=gradients[2 * layer])
         _add_column_sums(slope, gradients[2 * layer + 1])
         if layer:
             slope = _through_tanh(slope @ np.ascontiguousarray(weights.mT), below)
-    return slope
 
 
 @_vectorised

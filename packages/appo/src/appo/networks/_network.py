@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from appo._arrays import Array, Arrays, Floats
 from appo.environment._problem import Problem
+from appo.networks._architecture import Architecture
 from appo.networks._dense import DenseNetwork
 
 ACTOR, CRITIC = 0, 1
@@ -28,6 +29,9 @@ class Optimiser(Saved, Protocol):
 class Network(Saved, Protocol):
     """An actor and a critic with rows of one width. The critic's value is first in its row."""
 
+    device: str
+    """Where its weights lie. Unless that is "cpu", it is an `OnDevice`."""
+
     def outputs(self, inputs: Floats, image: Array) -> Floats:
         """Rows of shape (2, n, width), from normalised inputs (n, k) and bytes (n, c, h, w)."""
 
@@ -35,13 +39,13 @@ class Network(Saved, Protocol):
         """The same, with a function that takes a gradient by them back to the parameters."""
 
     def graph(self) -> Any:
-        """A torch module that gives the same from tensors, for export."""
+        """A copy on the CPU, as a torch module that gives the same from tensors. For export."""
 
     def optimiser(self) -> Optimiser:
         """A new one."""
 
-    def last_layer(self, side: int) -> tuple[Floats, Floats]:
-        """Weights (hidden, width) and biases (1, width) of `ACTOR` or `CRITIC`, as views."""
+    def last_layer(self, side: int) -> tuple[Any, Any]:
+        """Views of one side's weights (hidden, width) and biases (1, width): arrays or tensors."""
 
     def absorb(self, shift: Floats, stretch: Floats) -> None:
         """From now on compute from inputs x what `x * stretch + shift` gave before."""
@@ -50,10 +54,21 @@ class Network(Saved, Protocol):
         """Drop the gradient by which the actor's last output would come to depend on the state."""
 
 
-def make_network(problem: Problem, hidden: int, seed: int | None, device: str) -> Network:
-    """A new network, whose rows hold a distribution of actions and then the gate.
+class OnDevice(Network, Protocol):
+    """A network whose update stays on its device."""
 
-    With no seed its weights are left to be loaded, and only an image then brings in torch.
-    """
-    image, width = problem.observations.image_shape, problem.actions.width + 1
-    return DenseNetwork(problem.width, image, hidden, width, seed, device)
+    @property
+    def module(self) -> Any:
+        """Gives `outputs` from tensors there. Autograd takes a gradient to the optimiser."""
+
+
+def make_network(
+    problem: Problem, hidden: int | tuple[int, ...], seed: int | None, device: str
+) -> Network:
+    """The faster kind of network for this device. With no seed its weights are to be loaded."""
+    architecture = Architecture.of(problem, hidden)
+    if architecture.is_dense and device == "cpu":
+        return DenseNetwork(architecture, seed)
+    from appo.networks._torch import TorchNetwork
+
+    return TorchNetwork(architecture, seed, device)

@@ -1,82 +1,126 @@
-"""What the dense network needs torch for: its first weights, an image encoder, and a graph."""
+"""The plain torch network, for images, for a task's own module and for any device."""
 
-import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from appo._arrays import Array, Arrays, Floats
-from appo.networks import _kernels
+from appo.networks._adam import Adam
+from appo.networks._architecture import Architecture, PairedLayers, forward
+from appo.networks._bodies import IMAGE_FEATURES, OwnBody, image_encoder, pixels
+from appo.networks._modules import SavedModule, TensorAdam, flattened
 
-IMAGE_FEATURES = 128
 _GAIN = math.sqrt(2)
 # A critic that starts at zero makes no advantages out of noise before the first reward.
-_GAINS = {"w1": (_GAIN, _GAIN), "w2": (_GAIN, _GAIN), "w3": (0.01, 0.0)}
+_LAST_GAINS = (0.01, 0.0)
 
 
-def initialise(weights: Arrays, seed: int) -> None:
-    """Make the weights orthogonal. The biases and the gate stay at zero."""
-    generator = torch.Generator().manual_seed(seed)
-    drawn = [(array, _GAIN) for name, array in weights.items() if name.endswith(".weight")]
-    drawn += [pair for name in _GAINS for pair in zip(weights[name], _GAINS[name], strict=True)]
-    for array, gain in drawn:
-        nn.init.orthogonal_(torch.from_numpy(array), 1, generator).mul_(gain)
-    weights["w3"][0, :, -1] = 0
+class Graph(SavedModule):
+    """Rows (2, n, width) from inputs (n, k) and bytes (n, c, h, w)."""
 
-
-class Encoder(nn.Module):
-    """Strided convolutions until the image is at most 8 by 8."""
-
-    def __init__(self, shape: tuple[int, ...], device: str) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        channels, height, width = shape
-        layers: list[nn.Module] = []
-        while max(height, width) > 8:
-            wider = 32 if layers else 16
-            stride = 4 if max(height, width) > 64 else 2
-            layers += [nn.Conv2d(channels, wider, stride + 1, stride, stride // 2), nn.ReLU()]
-            channels, height, width = wider, -(-height // stride), -(-width // stride)
-        layers += [nn.Flatten(), nn.Linear(channels * height * width, IMAGE_FEATURES), nn.ReLU()]
-        self.encoder, self.device = nn.Sequential(*layers), device
-        self.shapes = {name: tuple(p.shape) for name, p in self.named_parameters()}
+        self.encoder: nn.Module | None = None
+        self.own: OwnBody | None = None
+        inputs = architecture.inputs
+        if architecture.module is not None:
+            self.own = OwnBody(architecture)
+            inputs = self.own.width
+        elif architecture.image_shape[0]:
+            self.encoder = image_encoder(architecture.image_shape)
+            inputs += IMAGE_FEATURES
+        self._layers = architecture.layers(inputs)
+        for name, shape in self._layers.items():
+            self.register_parameter(name, nn.Parameter(torch.zeros(shape)))
 
-    def adopt(self, weights: Arrays, gradients: Arrays) -> None:
-        """From now on the parameters and their gradients lie in these arrays."""
-        for name, parameter in self.named_parameters():
-            parameter.data = torch.from_numpy(weights[name])
-            parameter.grad = torch.from_numpy(gradients[name])
+    @classmethod
+    def drawn(cls, architecture: Architecture, seed: int | None) -> Self:
+        """A new one on the CPU, so that a seed gives the same start on every device."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed or 0)
+            graph = cls(architecture)
+        if seed is not None:
+            graph._initialise(seed)
+        # PPO's ratio needs the same rows in collecting and in updating, so there is no dropout.
+        return graph.eval()
 
-    def forward(self, image: Tensor) -> Tensor:
-        if self.device == "cpu":
-            return cast(Tensor, self.encoder(image / 255))
-        weights = {name: p.to(self.device) for name, p in self.encoder.named_parameters()}
-        codes = torch.func.functional_call(self.encoder, weights, image.to(self.device) / 255)
-        return cast(Tensor, codes).cpu()
-
-    def codes(self, image: Array) -> Floats:
-        """Features (n, IMAGE_FEATURES) of bytes (n, c, h, w)."""
-        with torch.no_grad():
-            return self.trace(image)[0]
-
-    def trace(self, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
-        """The same, with a function that takes a gradient by them back to the parameters."""
-        codes = self(torch.from_numpy(image))
-        return codes.detach().numpy(), lambda slope: codes.backward(torch.from_numpy(slope))
-
-
-class Graph(nn.Module):
-    """A copy of a dense network, on tensors."""
-
-    def __init__(self, layers: Sequence[Floats], encoder: Encoder | None) -> None:
-        super().__init__()
-        self.layers = nn.ParameterList(torch.tensor(layer) for layer in layers)
-        self.encoder = copy.deepcopy(encoder)
+    @classmethod
+    def holding(cls, architecture: Architecture, arrays: Arrays) -> Self:
+        (graph := cls.drawn(architecture, None)).load(arrays)
+        return graph
 
     def forward(self, inputs: Tensor, image: Tensor | None = None) -> Tensor:
-        if self.encoder is not None:
-            inputs = torch.cat([inputs, self.encoder(image)], dim=1)
-        layers: list[Tensor] = list(self.layers)
-        return _kernels.forward(layers, inputs, lambda a, b: torch.tanh(a + b))[-1]
+        if self.own is not None:
+            inputs = self.own(inputs, image)
+        elif self.encoder is not None and image is not None:
+            inputs = torch.cat([inputs, self.encoder(pixels(image))], dim=1)
+        layers: list[Tensor] = [getattr(self, name) for name in self._layers]
+        # Left to broadcast, torch would copy the first layer's weights into another order.
+        return forward(layers, inputs.expand(2, -1, -1), lambda a, b: torch.tanh(a + b))[-1]
+
+    def _initialise(self, seed: int) -> None:
+        """Make appo's own weights orthogonal. Its biases and the gate start at zero."""
+        generator = torch.Generator().manual_seed(seed)
+        *hidden, last = (getattr(self, name).detach() for name in list(self._layers)[::2])
+        encoder = [] if self.encoder is None else list(self.encoder.state_dict().values())
+        drawn = [(x, _GAIN) for x in (*encoder[::2], *(side for w in hidden for side in w))]
+        for weights, gain in (*drawn, *zip(last, _LAST_GAINS, strict=True)):
+            nn.init.orthogonal_(weights, 1, generator).mul_(gain)
+        for zeros in (*encoder[1::2], last[0, :, -1]):
+            zeros.zero_()
+
+
+class TorchNetwork(PairedLayers):
+    """A `Network` whose weights, gradient and optimiser lie on `device`.
+
+    With dense layers alone it computes and saves just what `DenseNetwork` does.
+    """
+
+    def __init__(self, architecture: Architecture, seed: int | None, device: str) -> None:
+        self.architecture, self.device = architecture, device
+        self.module = graph = Graph.drawn(architecture, seed).to(device)
+        self._values, self._gradient = flattened(graph)
+        self.weights = dict(graph.state_dict())
+        self.gradients = {name: parameter.grad for name, parameter in graph.named_parameters()}
+
+    def _given(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def outputs(self, inputs: Floats, image: Array) -> Floats:
+        with torch.no_grad():
+            return self.trace(inputs, image)[0]
+
+    def trace(self, inputs: Floats, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
+        rows = self.module(self._given(inputs), self._given(image))
+        return rows.detach().cpu().numpy(), lambda slope: rows.backward(self._given(slope))
+
+    def graph(self) -> Graph:
+        return Graph.holding(self.architecture, self.arrays())
+
+    def arrays(self) -> Arrays:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.weights.items()}
+
+    def load(self, arrays: Arrays) -> None:
+        if others := {name for name in arrays if name.startswith("own.")} - self.weights.keys():
+            raise ValueError(f"the network has no place for {min(others)}")
+        super().load(arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy may be for another process, which has no GPU."""
+        return type(self), (self.architecture, None, "cpu"), self.arrays()
+
+    __setstate__ = load
+
+    def optimiser(self) -> Adam | TensorAdam:
+        if self.device == "cpu":
+            return Adam(self._values.numpy(), self._gradient.numpy())
+        return TensorAdam(self._values, self._gradient)
+
+    def absorb(self, shift: Floats, stretch: Floats) -> None:
+        if self.module.own is None:
+            super().absorb(shift, stretch)
+        else:
+            self.module.own.absorb(self._given(shift), self._given(stretch))

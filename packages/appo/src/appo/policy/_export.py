@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from appo._atomic import check_new, replacing
 from appo._errors import AppoError, require
 from appo.environment._problem import Problem
-from appo.policy._mixture import ILLEGAL
 from appo.policy._normaliser import LIMIT
 from appo.policy._policy import Policy
+from appo.policy._tensors import restricted
 
 FORMAT_VERSION = 1
 _CARD = "appo"
@@ -118,7 +118,7 @@ class _Greedy(nn.Module):
             rows = torch.where(rows[:, -1:] >= 0, rows, self.offline(features, image))
         offset, scale, low, high = self.numbers.unbind()
         if actions.choices:
-            logits = rows[:, :-1] if legal is None else rows[:, :-1].where(legal, ILLEGAL)
+            logits = rows[:, :-1] if legal is None else restricted(rows[:, :-1], legal)
             groups = logits.split(list(actions.choices), dim=1)
             values = torch.stack([group.argmax(dim=1) for group in groups], dim=1) + offset.long()
         else:

@@ -5,7 +5,7 @@ log deviations for continuous ones. `groups` gives each group's size, and is emp
 actions. An actor's row is the online distribution and then the logit of alpha. `offline` has no
 columns if there is no mixture.
 
-In torch these few dozen tiny operations would cost more than the networks do.
+In torch on the CPU, these few dozen tiny operations would cost more than the networks do.
 """
 
 import math
@@ -20,7 +20,8 @@ GATE_GAIN = 4.0
 """Alpha's logit is this many times the network's output, so that it can outpace the policy."""
 ILLEGAL = -1e30
 """The logit of an illegal action, which so has no chance, no entropy and no gradient."""
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+MOST_LOG_RATIO = 20.0
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
 @twtl.kernel
@@ -57,7 +58,7 @@ def _component(row: Floats, action: Floats, groups: Ints, slope: Floats) -> floa
             log_std = _log_std(row[size + entry])
             precision = math.exp(-log_std)
             z = (action[entry] - row[entry]) * precision
-            total -= 0.5 * z * z + log_std + _HALF_LOG_2PI
+            total -= 0.5 * z * z + log_std + HALF_LOG_2PI
             slope[entry] = z * precision
             slope[size + entry] = z * z - 1 if log_std == row[size + entry] else 0
     return total
@@ -102,7 +103,7 @@ def _entropy(row: Floats, groups: Ints, weight: float, slope: Floats) -> float:
         first += count
     if not len(groups):
         for column in range(len(row) // 2, len(row) - 1):
-            total += _log_std(row[column]) + 0.5 + _HALF_LOG_2PI
+            total += _log_std(row[column]) + 0.5 + HALF_LOG_2PI
             slope[column] += weight if row[column] < MOST_LOG_STD else 0
     return total
 
@@ -167,7 +168,7 @@ def clipped_loss(
     for i, pick in enumerate(picks):
         row, slope, advantage = outputs[0, i], gradient[0, i], advantages[pick]
         change = _mixture(row, offline[pick], actions[pick], groups, slope) - old_density[pick]
-        ratio = math.exp(min(change, 20.0))
+        ratio = math.exp(min(change, MOST_LOG_RATIO))
         clipped = ratio > 1 + clip if advantage > 0 else ratio < 1 - clip
         factor = 0.0 if clipped else -share * ratio * advantage
         for column in range(len(slope)):

@@ -43,7 +43,7 @@ class Policy:
     """The policy of eq. 16, or the online one alone if `offline` is None, and its critic."""
 
     def __init__(
-        self, problem: Problem, hidden: int, seed: int | None, device: str = "cpu"
+        self, problem: Problem, hidden: int | tuple[int, ...], seed: int | None, device: str = "cpu"
     ) -> None:
         self.actions, self._mask = problem.actions, problem.task.action_mask
         self.offline: OfflinePolicy | None = None

@@ -1,5 +1,6 @@
 """A mixture as a checkpoint's arrays, and back."""
 
+from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
 from appo._arrays import Array, Groups
@@ -7,7 +8,7 @@ from appo._errors import AppoError
 from appo._settings import Settings
 from appo.environment._problem import Problem
 from appo.policy._policy import OfflinePolicy, Policy
-from appo.tasks._task import imported
+from appo.tasks._task import Task, imported
 
 
 @runtime_checkable
@@ -52,6 +53,13 @@ def stored_policy(problem: Problem, settings: Settings, groups: Groups, device: 
         if not isinstance(policy.offline, OfflinePolicy):
             raise AppoError("The run's mixture holds an OfflinePolicy, and this task has none.")
     return policy
+
+
+def require_same_network(run: str | Path, trained: Task, given: Task) -> None:
+    """Refuse to put the weights of a task's own module into appo's layers, or the reverse."""
+    if (trained.network is None) != (given.network is None):
+        before, now = (task.describe()["network"] or "appo's own" for task in (trained, given))
+        raise AppoError(f"The network of {run} is {before}, and this task's is {now}.")
 
 
 def restored(part: Any, key: str, groups: Groups) -> Any:

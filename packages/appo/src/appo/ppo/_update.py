@@ -1,9 +1,15 @@
 """The PPO update of eq. 10-11."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Any, cast
 
+import numpy as np
+import torch
+
+from appo._arrays import Array, Floats, Ints
 from appo._settings import Settings
-from appo.networks._network import ACTOR, Optimiser
+from appo.networks._network import ACTOR, OnDevice, Optimiser
+from appo.policy import _tensors
 from appo.policy._mixture import clipped_loss, restrict
 from appo.policy._policy import Policy
 from appo.ppo._rollout import Rollout
@@ -28,18 +34,73 @@ def update(
     assert settings.epochs is not None
     advantages = scaling.advantages(rollout.advantages)
     targets = scaling.targets(rollout.returns, policy.network)
-    steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
-    weights = (float(settings.clip), float(settings.entropy))
-    figures = np.zeros(len(FIGURES))
+    batch = (rollout, advantages, targets, policy, settings)
+    loss: Any = _KernelLoss(*batch) if policy.network.device == "cpu" else _DeviceLoss(*batch)
     # With no rate, or no gradient until a first reward comes, one pass gives the figures.
     epochs = settings.epochs if rate and (settings.entropy or rollout.advantages.any()) else 1
     for _ in range(epochs):
-        for picks in np.array_split(rng.permutation(count), -(-count // settings.minibatch)):
-            outputs, backward = policy.network.trace(rollout.inputs[picks], rollout.image[picks])
-            restrict(outputs[ACTOR], rollout.legal[picks])
-            gradient = clipped_loss(outputs, picks, steps, policy.actions.groups, *weights, figures)
-            backward(gradient)
+        for picks in loss.split(rng.permutation(count), -(-count // settings.minibatch)):
+            loss.backward(picks)
             if settings.mixture == "scalar":
                 policy.network.blind_gate()
             optimiser.step(rate)
-    return dict(zip(FIGURES, (figures / (count * epochs)).tolist(), strict=True))
+    return dict(zip(FIGURES, (loss.figures / (count * epochs)).tolist(), strict=True))
+
+
+class _KernelLoss:
+    """A rollout's loss, whose gradient a kernel works out."""
+
+    split = staticmethod(np.array_split)
+
+    def __init__(
+        self,
+        rollout: Rollout,
+        advantages: Floats,
+        targets: Floats,
+        policy: Policy,
+        settings: Settings,
+    ) -> None:
+        self._rollout, self._network, self.figures = rollout, policy.network, np.zeros(len(FIGURES))
+        steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
+        self._given = (steps, policy.actions.groups, float(settings.clip), float(settings.entropy))
+
+    def backward(self, picks: Ints) -> None:
+        """Add a minibatch's gradient to the network's, and its sums to `figures`."""
+        rollout = self._rollout
+        outputs, backward = self._network.trace(rollout.inputs[picks], rollout.image[picks])
+        restrict(outputs[ACTOR], rollout.legal[picks])
+        backward(clipped_loss(outputs, picks, *self._given, self.figures))
+
+
+class _DeviceLoss:
+    """The same by autograd. The rollout goes to the device once, and only `figures` comes back."""
+
+    def __init__(
+        self,
+        rollout: Rollout,
+        advantages: Floats,
+        targets: Floats,
+        policy: Policy,
+        settings: Settings,
+    ) -> None:
+        network, choices = cast(OnDevice, policy.network), policy.actions.choices
+        self._module, self._device = network.module, network.device
+        self._given = (choices, settings.clip, settings.entropy)
+        arrays = (rollout.inputs, rollout.image, rollout.legal, rollout.offline, rollout.actions)
+        inputs, image, legal, offline, actions = map(self._moved, arrays)
+        frozen = _tensors.component(offline, actions, choices)[0] if offline.numel() else offline
+        others = map(self._moved, (rollout.log_density, advantages, targets))
+        self._columns = (inputs, image, legal, frozen, actions, *others)
+        self.figures = torch.zeros(len(FIGURES), device=self._device)
+
+    def _moved(self, array: Array) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def split(self, order: Ints, parts: int) -> Sequence[torch.Tensor]:
+        return self._moved(order).tensor_split(parts)
+
+    def backward(self, picks: torch.Tensor) -> None:
+        inputs, image, *steps = (column.index_select(0, picks) for column in self._columns)
+        loss, figures = _tensors.clipped_loss(self._module(inputs, image), steps, *self._given)
+        torch.autograd.backward(loss)
+        self.figures += figures

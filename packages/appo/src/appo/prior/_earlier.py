@@ -15,7 +15,7 @@ from appo._setup import CLONE, Setup
 from appo.environment._problem import Problem
 from appo.play._figures import outcomes
 from appo.policy._policy import Policy
-from appo.policy._storing import stored_policy
+from appo.policy._storing import require_same_network, stored_policy
 from appo.runs._checkpoint import read_checkpoint
 from appo.tasks._task import Task
 
@@ -33,6 +33,7 @@ def going_on(task: Task, settings: Settings, asked: Mapping[str, Any]) -> tuple[
     folder = Path(settings.start_from)
     checkpoint = read_checkpoint(folder)
     before, old = checkpoint.header.settings, checkpoint.header.problem
+    require_same_network(folder, old.task, task)
     problem = Problem.of(task, like=old)
     if _shape(old) != _shape(problem):
         raise AppoError(

@@ -91,7 +91,7 @@ def resumed_settings(folder: Path, task: Task, changes: Mapping[str, Any]) -> Se
         # A run of the first release goes on with the landers' corrected predicate.
         predicates["at_rest"] = load_task("lunar-lander").predicates["at_rest"]
     # Keys that the first release did not have.
-    stored["task"] = {"leave_out": [], "action_mask": None} | stored["task"]
+    stored["task"] = {"leave_out": [], "action_mask": None, "network": None} | stored["task"]
     before = Settings().changed({"scout": False} | stored["settings"]).started()
     settings = before.changed({k: v for k, v in changes.items() if v is not None})
     for old, new in ((stored["task"], task.describe()), (asdict(before), asdict(settings))):

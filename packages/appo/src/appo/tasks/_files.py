@@ -21,7 +21,7 @@ from appo.tasks._task import Task
 
 ENTRY_POINT_GROUP = "appo.tasks"
 MOST_BYTES = 1_000_000
-_CODE_KEYS = ("env", "signals", "offline", "predictor", "batched_env")
+_CODE_KEYS = ("env", "signals", "offline", "predictor", "batched_env", "network")
 
 
 def built_in_tasks() -> dict[str, Path]:

@@ -69,6 +69,8 @@ class Task:
     """Entries of a Dict or Tuple observation to do without, such as a text."""
     action_mask: str | None = None
     """The key of the observation, or else the entry of `info`, that flags the legal actions."""
+    network: str | Callable[..., Any] | None = None
+    """A class or function that makes a torch module, in place of the encoder and hidden layers."""
 
     def __post_init__(self) -> None:
         for key in ("observation", "info", "counts", "leave_out"):
