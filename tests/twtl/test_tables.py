@@ -162,6 +162,22 @@ def test_without_names_a_table_above_the_table_is_refused(tmp_path, above):
         read(tmp_path, above + "time,x\n" + "0,1\n" * 5, None)
 
 
+@pytest.mark.parametrize("name", SAVED)
+def test_the_columns_are_listed_with_those_of_text(tmp_path, name):
+    read(tmp_path, SAVED[name])
+    assert twtl.table_columns(tmp_path / "log.csv") == ["note", "x", "ok"]
+
+
+def test_the_columns_of_an_archive_are_listed(tmp_path):
+    columns = {"note": ["up"], "x": [0.5]}
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    np.savez(tmp_path / "log.npz", **columns)
+    for name in ("log.parquet", "log.npz"):
+        assert twtl.table_columns(tmp_path / name) == ["note", "x"]
+    with pytest.raises(twtl.TwtlError, match=r"gone\.csv"):
+        twtl.table_columns(tmp_path / "gone.csv")
+
+
 def test_blank_lines_around_one_column_are_no_samples(tmp_path):
     assert read(tmp_path, "\nx\n1\n2\n\n\n", ["x"])["x"].tolist() == [1, 2]
 

@@ -44,3 +44,4 @@ from ._robustness.trace import Trace as Trace
 from ._syntax.tree import SEMANTICS as SEMANTICS
 from ._syntax.tree import Semantics as Semantics
 from ._tables.files import read_table as read_table
+from ._tables.files import table_columns as table_columns

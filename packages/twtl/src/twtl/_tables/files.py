@@ -67,6 +67,15 @@ def read_table(
         return {n: x.T if n in log.batched else x for n, x in trace.items()}
 
 
+def table_columns(path: str | os.PathLike[str]) -> list[str]:
+    """The names of all of a table's columns, in order, those of text included.
+
+    The header is found as `read_table` finds it without names, and no column is read.
+    """
+    with open_table(path, Selection(None)) as table:
+        return [name for name in table.names if name]
+
+
 @contextmanager
 def open_table(path: str | os.PathLike[str], selection: Selection) -> Iterator[Table]:
     """The table in a file. An error inside the block is given the file's name."""
