@@ -4,10 +4,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from kloppy import domain
 
-from soccer_predictor import SoccerError, find_events, from_kloppy
+from soccer_predictor import Layout, SoccerError, find_events, from_kloppy, read_match
 
 PLACES = {"home": [(-48, 0), (-40, 20), (-20, 20)], "away": [(48, 0), (0, -10), (-20, 0)]}
 TIMES = np.arange(201) / 25
@@ -52,7 +53,7 @@ def dataset(provider="second_spectrum", untracked=(), dead=()):
 
 
 def check(data):
-    frames = from_kloppy(data).frames()
+    frames = (data if hasattr(data, "periods") else from_kloppy(data)).frames()
     events = find_events(frames)
     assert np.flatnonzero(events.passing).tolist() == list(range(21, 31))
     assert np.flatnonzero(events.intercepted).tolist() == [60]
@@ -88,3 +89,82 @@ def test_skillcorners_dead_ball_is_in_play_and_another_providers_is_not():
     check(dataset("skillcorner", dead=np.flatnonzero(FLIGHT)))
     frames = from_kloppy(dataset(dead=np.flatnonzero(FLIGHT))).frames()
     assert not find_events(frames).received.any()
+
+
+def long(data):
+    """A row for the ball and for each player at each moment."""
+    wide = data.to_df()
+    moment = wide[["period_id", "timestamp", "frame_id", "ball_state", "ball_owning_team_id"]]
+    teams = {"ball": "ball"} | {p.player_id: p.team.team_id for p in data.frames[0].players_data}
+    rows = [
+        moment.assign(team_id=team, player_id=who, **{a: wide.get(f"{who}_{a}") for a in "xyzds"})
+        for who, team in teams.items()
+    ]
+    return pd.concat(rows).sort_values("frame_id", kind="stable")
+
+
+def with_ids(table):
+    """As most providers name players and teams."""
+    ids = {f"{side}{n}": f"DFL-{3 * n + (side == 'home')}" for side in PLACES for n in range(3)}
+    columns = {f"{old}_{a}": f"{new}_{a}" for old, new in ids.items() for a in "xyds"}
+    return table.rename(columns=columns).replace(ids | {"home": "77", "away": "12"})
+
+
+@pytest.fixture(params=["csv", "parquet"])
+def saved(request, tmp_path):
+    def read(table, **layout):
+        getattr(table, f"to_{request.param}")(path := tmp_path / f"match.{request.param}")
+        return read_match(path, layout=Layout(**layout))
+
+    return read
+
+
+@pytest.mark.parametrize("shape", [domain.TrackingDataset.to_df, long])
+@pytest.mark.parametrize("system", ["kloppy", "secondspectrum"])
+@pytest.mark.parametrize("name", ["HOME_AWAY", "AWAY_HOME", "BALL_OWNING_TEAM"])
+def test_kloppys_tables_are_read_as_they_are(saved, shape, system, name):
+    check(saved(shape(dataset().transform(to_coordinate_system=system, to_orientation=name))))
+
+
+@pytest.mark.parametrize("shape", [domain.TrackingDataset.to_df, long])
+def test_a_table_stops_play_where_the_provider_does(saved, shape):
+    table = shape(dataset(dead=np.flatnonzero(FLIGHT)))
+    assert not find_events(saved(table).frames()).received.any()
+    # As kloppy writes SkillCorner's.
+    table["ball_owning_team_id"] = table.ball_owning_team_id.where(table.ball_state == "alive")
+    check(saved(table))
+
+
+def test_a_long_table_in_any_order_has_the_team_on_the_left_at_home(saved):
+    table = with_ids(long(dataset())).sample(frac=1, random_state=0)
+    check(saved(table))
+    check(saved(table, rate=25))
+    assert saved(table, home=("12",)).frames().team[0] == 1
+    with pytest.raises(SoccerError, match="which are 12 and 77"):
+        saved(table, home=("13",))
+
+
+def test_players_whose_team_the_play_does_not_show_are_asked_about(saved):
+    table = with_ids(dataset().to_df())
+    with pytest.raises(SoccerError, match=r"team of dfl_0 dfl_1 dfl_3\. .* --home"):
+        saved(table)
+    with pytest.raises(SoccerError, match="do not say who plays for which team"):
+        saved(table.drop(columns="ball_owning_team_id"))
+    with pytest.raises(SoccerError, match="'DFL-9', who is not one"):
+        saved(table, home=("DFL-1", "DFL-9"))
+    check(saved(table, home=("DFL-1", "DFL-4", "DFL-7")))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t.query("player_id != 'ball'"), "no player_id is 'ball'"),
+        (lambda t: pd.concat([t, t.tail(1)]), "sample 1408 gives 'away2' a second place"),
+        (lambda t: t.drop(columns="team_id"), "needs the columns team_id"),
+        (lambda t: t.assign(team_id=t.team_id.mask(t.player_id == "away1", "referee")), "referee"),
+        (lambda t: t.assign(player_id=t.player_id + t.frame_id.astype(str)), "the limit is 200"),
+    ],
+)
+def test_a_long_table_that_is_no_match_is_refused(saved, spoil, message):
+    with pytest.raises(SoccerError, match=message):
+        saved(spoil(long(dataset())))

@@ -1,12 +1,21 @@
 """Real matches: a made-up one whose passes are known, and providers' samples where present."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from soccer_predictor import Layout, Model, SoccerError, find_events, read_games, read_match
+from soccer_predictor import (
+    Layout,
+    Model,
+    SoccerError,
+    find_events,
+    find_signals,
+    read_games,
+    read_match,
+)
 from soccer_predictor.commands._soccer import main
 from soccer_predictor.predictor._scores import forecasts
 
@@ -159,6 +168,20 @@ def test_a_column_of_unknown_words_is_refused_and_not_dropped(tmp_path, name, fo
         read_match(path, layout=Layout(rate=25))
 
 
+def test_teams_are_found_by_the_ball_the_kick_off_and_elimination(read):
+    """Ids below 11 are of the team on the left, and so is 22, who comes on for 0."""
+    x = np.r_[np.linspace(-50, -5, 10), 0.5, np.linspace(5, 50, 11), -30]
+    places = np.column_stack([x, np.r_[np.tile([-20, 20], 5), 0, np.tile([-9, 9], 6)]])
+    holders = np.repeat([10, 9, 8, 7, 11, 12, 13], 10)
+    data = pd.DataFrame(places[holders], columns=["ball_x", "ball_y"])
+    data["ball_owning_team_id"] = np.where(holders < 11, "Z", "A")
+    for n, place in enumerate(places):
+        there = {0: data.index < 30, 22: data.index >= 30}.get(n, True)
+        data[f"{n}_x"], data[f"{n}_y"] = (np.where(there, metres, np.nan) for metres in place)
+    home = read(data, rate=10).frames().players[[0, -1], 0, :, 0]
+    np.testing.assert_allclose(np.sort(home), [x[:11], np.sort(x[[*range(1, 11), 22]])], atol=1e-4)
+
+
 def test_a_rate_that_the_clock_contradicts_is_refused(read):
     with pytest.raises(SoccerError, match=r"advances by 0\.1 a row, which does not fit --rate 25"):
         read(table(10), rate=25)
@@ -191,7 +214,7 @@ def both_halves():
             table().assign(ball_status="out"),
             "line 2: column 'ball_status' holds 'out', which is not alive or dead",
         ),
-        (table().assign(time="00:01.5"), "its times are text"),
+        (table().assign(time="00:01.5"), "line 2: column 'time' holds '00:01.5'"),
         (table().assign(in_play=2), "sample 1 says 2"),
         (table().assign(ball_z=11.0), "has to be in metres"),
         (both_halves(), "change ends"),
@@ -267,6 +290,23 @@ def test_found_passes_agree_with_a_real_matchs_event_data():
         times = logged.query("team_side == @side and time < 360").time.to_numpy()
         close = np.abs(kicks[:, None] - times) < 1.5
         assert min(close.any(axis=0).mean(), close.any(axis=1).mean()) > 0.8
+
+
+@needs_samples
+def test_the_teams_of_a_real_match_are_found_from_its_play(tmp_path):
+    """Three forwards stand on the line at the kick-off, and hardly have the ball in six minutes."""
+    data = pd.read_parquet(SAMPLES / "match" / "tracking_data.parquet")
+    data["ball_owning_team_id"] = data.team_possession.map({"home": 9, "away": 8})
+
+    def read(table, old=""):
+        renamed = table.rename(columns=lambda name: re.sub(old, r"id\g<0>", name) if old else name)
+        renamed.to_parquet(tmp_path / "match.parquet")
+        return find_signals(read_match(tmp_path / "match.parquet", layout=Layout(rate=25)).frames())
+
+    with pytest.raises(SoccerError, match=r"team of idaway_11 idaway_6 idhome_11\."):
+        read(data, "home|away")
+    others = data.drop(columns=data.filter(regex="_11_|away_6_").columns)
+    np.testing.assert_equal(read(others, "home|away"), read(others))
 
 
 def test_a_match_is_known_again_under_another_pitch(tmp_path, capsys):

@@ -4,6 +4,7 @@ from .engine._environment import make_env as make_env
 from .engine._expert import expert as expert
 from .engine._recording import record as record
 from .game._display import draw_game as draw_game
+from .game._display import draw_spell as draw_spell
 from .game._events import Events as Events
 from .game._events import find_events as find_events
 from .game._files import read_games as read_games
@@ -12,6 +13,9 @@ from .game._frames import Frames as Frames
 from .game._frames import Game as Game
 from .game._images import Trail as Trail
 from .game._images import draw as draw
+from .game._signals import find_signals as find_signals
+from .game._spells import Spell as Spell
+from .game._spells import find_spells as find_spells
 from .predictor._model import Forecast as Forecast
 from .predictor._model import Model as Model
 from .predictor._model import load_model as load_model
@@ -26,3 +30,4 @@ from .tracking._match import Match as Match
 from .tracking._providers import from_kloppy as from_kloppy
 from .tracking._reading import read_match as read_match
 from .tracking._table import Layout as Layout
+from .tracking._writing import write_table as write_table

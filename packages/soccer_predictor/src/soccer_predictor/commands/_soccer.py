@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from itertools import product
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 import tyro
-from tyro.conf import Positional
+from tyro.conf import Positional, UseAppendAction
 
 import appo
 import soccer_predictor as soccer
@@ -15,6 +17,7 @@ from soccer_predictor._storage import SUFFIX, check_new
 from soccer_predictor.game._files import add_games
 from soccer_predictor.game._frames import Game
 from soccer_predictor.game._images import FADE
+from soccer_predictor.tracking._match import Match
 from soccer_predictor.tracking._table import Layout
 
 Scenario = Literal["academy", "11v11"]
@@ -43,7 +46,7 @@ def play(
 
 
 def record(
-    scenario: Positional[Scenario],
+    scenario: Positional[str],
     folder: Positional[Path],
     steps: int = 60_000,
     limit: int | None = None,
@@ -52,7 +55,7 @@ def record(
     """Record the expert's games. Run it again to go on, or to add more.
 
     Args:
-        scenario: The game to play.
+        scenario: attack, academy, 11v11, or the engine's own name for a game.
         folder: Where the games go, one file for each.
         steps: How many steps the folder should hold.
         limit: The most steps in a game, by default the scenario's.
@@ -103,13 +106,69 @@ def draw(
         away: Draw the away team of a real match in red, attacking to the right.
         provider: Whose format the files are in.
     """
-    if len(files) == 1 and files[0].suffix == SUFFIX:
-        frames = soccer.read_games(files[0])[0].frames
-    else:
-        match = soccer.read_match(*files, provider=provider, layout=layout)
-        frames = match.frames(period, away=away)
+    frames = _match(files, provider, layout).frames(period, away=away)
     soccer.draw_game(frames, out, start, seconds, fade)
     print(f"Wrote {out}. The team in red attacks to the right, and the ball is green.")
+
+
+def table(
+    files: Positional[tuple[Path, ...]],
+    out: Path,
+    period: int | None = None,
+    away: bool = False,
+    provider: Provider = "table",
+    layout: FlatLayout = _PLAIN,
+) -> None:
+    """Write a game's events and positions as a table that `twtl check` reads.
+
+    Args:
+        files: A game's .safetensors file, a table of positions, or the provider's two files.
+        out: A new .csv or .parquet file.
+        period: By default all of them.
+        away: Write it as the away team sees it.
+        provider: Whose format the files are in.
+    """
+    check_new(out)
+    soccer.write_table(_match(files, provider, layout), out, period, away=away)
+    print(f"Wrote {out}, for the {'away' if away else 'home'} team. It attacks towards +x.")
+
+
+def spells(
+    formula: Positional[str],
+    files: Positional[tuple[Path, ...]],
+    define: UseAppendAction[tuple[str, ...]] = (),
+    draw: Path | None = None,
+    json: bool = False,
+    provider: Provider = "table",
+    layout: FlatLayout = _PLAIN,
+) -> None:
+    """Find each team's spells of play that satisfy a formula.
+
+    Args:
+        formula: In TWTL, such as '[received then [in_box]^[0,5s]]^[0,5s] while ours'.
+        files: A game's .safetensors file, a table of positions, or the provider's two files.
+        define: NAME=FORMULA names a part. It can be repeated.
+        draw: A folder for a new picture of each spell.
+        json: Print the spells as JSON.
+        provider: Whose format the files are in.
+    """
+    if malformed := [text for text in define if "=" not in text]:
+        raise soccer.SoccerError(f"--define takes NAME=FORMULA, and was given {malformed[0]!r}.")
+    parts = {name.strip(): text for name, _, text in (part.partition("=") for part in define)}
+    match, rows, pictures = _match(files, provider, layout), [], {}
+    for period, team in product(match.periods, ("home", "away")):
+        frames = match.frames(period, away=team == "away")
+        for spell in soccer.find_spells(frames, formula, parts):
+            rows.append({"period": period, "start": spell.start, "end": spell.end, "team": team})
+            if draw is not None:
+                check_new(path := draw / f"{team}-{period}-{spell.start:06.1f}.png")
+                pictures[path] = frames, spell
+    for path, (frames, spell) in pictures.items():
+        soccer.draw_spell(frames, spell, path)
+    rows.sort(key=itemgetter("period", "start"))
+    lines = ["{team}, period {period}, {start} s to {end} s".format(**row) for row in rows]
+    listed = "\n".join(lines) or "No spell satisfies the formula."
+    print(msgspec.json.encode({"version": 1, "spells": rows}).decode() if json else listed)
 
 
 def fit(
@@ -149,6 +208,12 @@ def score(model: Positional[Path], folder: Positional[Path], json: bool = False)
     print(msgspec.json.encode(scores).decode() if json else scores)
 
 
+def _match(files: Sequence[Path], provider: str, layout: Layout) -> Match:
+    if len(files) == 1 and files[0].suffix == SUFFIX:
+        return Match({1: soccer.read_games(files[0])[0].frames}, {})
+    return soccer.read_match(*files, provider=provider, layout=layout)
+
+
 def _summarise(games: Sequence[Game], folder: Path) -> None:
     events = [soccer.find_events(game.frames) for game in games]
     passes, losses = (sum(getattr(e, name).sum() for e in events) for name in ("received", "lost"))
@@ -159,7 +224,7 @@ def _summarise(games: Sequence[Game], folder: Path) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    commands: list[Callable[..., None]] = [play, record, import_, draw, fit, score]
+    commands: list[Callable[..., None]] = [play, record, import_, draw, table, spells, fit, score]
     try:
         named = {command.__name__.rstrip("_"): command for command in commands}
         names = (tyro.conf.PositionalMetavarFromFieldName,)

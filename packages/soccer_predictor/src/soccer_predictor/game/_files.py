@@ -8,7 +8,7 @@ import numpy as np
 from soccer_predictor._arrays import Floats
 from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import SUFFIX, locked, read_arrays, write_arrays
-from soccer_predictor.game._frames import Frames, Game
+from soccer_predictor.game._frames import REAL, Frames, Game
 
 _KIND = "recorded game"
 
@@ -38,8 +38,10 @@ def games_in(path: Path) -> list[Game]:
     games = []
     for file in _game_files(path) if path.is_dir() else [path]:
         arrays, notes = read_arrays(file, _KIND)
-        actions = arrays.pop("actions")
-        games.append(Game(Frames(**arrays), actions, notes.get("source", file.name)))
+        actions, source = arrays.pop("actions"), notes.get("source", file.name)
+        if source.startswith(REAL):  # Version 0.1.0 wrote an unknown score as nil-nil.
+            arrays["score"] = np.full_like(arrays["score"], -1)
+        games.append(Game(Frames(**arrays), actions, source))
     return games
 
 

@@ -13,6 +13,10 @@ import numpy as np
 from soccer_predictor._arrays import Floats, Ints, Mask
 
 LENGTH, WIDTH = 105.0, 68.0
+GOAL = np.array([LENGTH / 2, 0], np.float32)
+"""The middle of their goal line."""
+BOX = (16.5, 20.16)
+"""How far a penalty area reaches from there, along the pitch and to each side."""
 RATE = 10
 """Frames a second."""
 PLAYERS = 11
@@ -22,7 +26,7 @@ REAL = "match "
 """How the `source` of a game from a real match begins."""
 US, THEM, NOBODY = 0, 1, -1
 
-IDLE, SHORT_PASS, SPRINT, STOP, ACTIONS = 0, 11, 13, 14, 19
+IDLE, SHORT_PASS, SHOT, SPRINT, STOP, ACTIONS = 0, 11, 12, 13, 14, 19
 """Some of the engine's actions, and their number. 1 to 8 run in `DIRECTIONS`, until `STOP`."""
 DIRECTIONS = np.array(
     [(0, 0), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1), (0, 1), (-1, 1)]
@@ -48,7 +52,7 @@ class Frames:
     in_play: Mask
     """(n,): false while a set piece is being prepared."""
     score: Ints
-    """(n, 2): our goals and theirs."""
+    """(n, 2): our goals and theirs, or -1 where they are not known."""
 
     def __len__(self) -> int:
         return len(self.ball)
@@ -60,6 +64,11 @@ class Frames:
     def has_ball(self) -> Mask:
         """(n,): where the ball's position is known. Only these frames are learned and scored."""
         return np.asarray(~np.isnan(self.ball).any(axis=1))
+
+    @property
+    def has_score(self) -> bool:
+        """Whether goals are known, as they are not in a real match."""
+        return bool((self.score >= 0).all())
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -133,8 +133,8 @@ def _period(tracks: Tracks, number: int) -> tuple[Frames, Ints]:
     owner = np.where(in_play, owners(ball, height, players), NOBODY)
     team = np.where(owner == NOBODY, NOBODY, tracks.away[owner].astype(int))
     teams = np.stack([_on_pitch(players[:, tracks.away == side]) for side in (False, True)], axis=1)
-    still, no_goals = np.zeros(len(grid), int), np.zeros((len(grid), 2), int)
-    return Frames(teams, ball, _active(teams, ball), still, team, owner, in_play, no_goals), movers
+    still, unknown = np.zeros(len(grid), int), np.full((len(grid), 2), -1)
+    return Frames(teams, ball, _active(teams, ball), still, team, owner, in_play, unknown), movers
 
 
 def _resampled(values: Floats, time: Floats, step: float, grid: Floats) -> Floats:
@@ -187,7 +187,8 @@ def _turned(frames: Frames) -> Frames:
     """As the other team sees it."""
     players, ball = -frames.players[:, ::-1], -frames.ball
     team = np.where(frames.team == NOBODY, NOBODY, 1 - frames.team)
-    return replace(frames, players=players, ball=ball, active=_active(players, ball), team=team)
+    active, still, score = _active(players, ball), 0 * frames.heading, frames.score[:, ::-1]
+    return Frames(players, ball, active, still, team, frames.owner, frames.in_play, score)
 
 
 def _runs(mask: Mask) -> Iterator[slice]:

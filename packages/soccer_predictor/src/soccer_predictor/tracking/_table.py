@@ -1,7 +1,7 @@
-"""A plain table of positions: a row for each moment, and two columns for each player."""
+"""A table of positions: a plain one, or one that kloppy wrote."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +11,9 @@ from soccer_predictor._arrays import Array, Floats, Mask
 from soccer_predictor._errors import SoccerError
 from soccer_predictor.game._frames import LENGTH, WIDTH
 from soccer_predictor.tracking._columns import PLAYER, read_columns
+from soccer_predictor.tracking._long import widened
 from soccer_predictor.tracking._match import Match, Tracks, match_from
+from soccer_predictor.tracking._teams import away_team, teams_of
 
 _TIME_UNITS = (1, 1e-3, 1e-6, 1e-9)
 _RATE_TOLERANCE = 0.25
@@ -32,6 +34,8 @@ class Layout:
     """y grows down the picture, and not up."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the cells leave it open."""
+    home: tuple[str, ...] = ()
+    """The home team's id, or its players' ids, where the columns do not say."""
 
     def __post_init__(self) -> None:
         if not all(
@@ -42,22 +46,49 @@ class Layout:
 
 def read_positions(path: Path, layout: Layout) -> Match:
     columns = read_columns(path, layout.decimal, rated=layout.rate is not None)
-    names = sorted({found[1] for name in columns if (found := PLAYER.fullmatch(name))})
-    places = np.stack([_place(columns, name) for name in ("ball", *names)], axis=1)
-    away = np.array([name.startswith("away") for name in names], bool)
-    if away.all() or not away.any():
-        raise SoccerError("it needs both teams' players, in columns such as home_7_x and away_3_y.")
     for name in sorted(columns.keys() & {"period", "time", "frame"}):
         if not (known := np.isfinite(columns[name])).all():
             raise SoccerError(f"sample {known.argmin() + 1} has no {name}.")
+    columns, team_of = widened(columns) if "player" in columns else (columns, None)
+    names = sorted({found[1] for name in columns if (found := PLAYER.fullmatch(name))})
+    places = np.stack([_place(columns, name) for name in ("ball", *names)], axis=1)
     # No two players stand on one spot, so such a table writes zeros for whoever is not there.
     if (zeros := (places == 0).all(axis=2))[:, 1:].sum(axis=1).max(initial=0) > 1:
         places[zeros] = np.nan
-    places, ones = _in_metres(places, layout), np.ones(len(places))
+    ones = np.ones(len(places))
     period, time = columns.get("period", ones).astype(int), _seconds(columns, layout.rate)
-    ball = np.column_stack([places[:, 0], columns.get("ball_z", np.nan * ones)])
     alive = _alive(columns.get("in_play", ones))
+    if (holders := columns.get("holder")) is None:
+        places = _in_metres(places, layout)
+    else:
+        places = _unturned(_in_metres(places, _as_kloppy(places, layout)), holders, period)
+        # kloppy calls SkillCorner's ball dead whenever nobody has it, as during a pass.
+        alive |= np.array_equal(~alive, holders == "")
+    if team_of is None:
+        teams = teams_of(names, places, np.where(alive, columns.get("holder", ""), ""), layout.home)
+    else:
+        teams = [team_of[name] for name in names]
+    away = away_team(teams, places[:, 1:], layout.home)
+    ball = np.column_stack([places[:, 0], columns.get("ball_z", np.nan * ones)])
     return match_from(Tracks(period, time, ball, places[:, 1:], away, alive))
+
+
+def _as_kloppy(places: Floats, layout: Layout) -> Layout:
+    """kloppy's own coordinates run from 0 to 1, down from the top left corner."""
+    given = places[np.isfinite(places)]
+    unsaid = (layout.pitch, layout.origin) == (Layout.pitch, Layout.origin)
+    if unsaid and given.size and np.mean(np.abs(given - 0.5) < 0.6) > 0.95:
+        return replace(layout, pitch=(1, 1), origin="corner", y_down=True)
+    return layout
+
+
+def _unturned(places: Floats, holders: Array, period: Array) -> Floats:
+    """Undo kloppy's orientation in which the pitch turns whenever the ball changes sides."""
+    rows = 1 + np.flatnonzero((holders[1:] != holders[:-1]) & (period[1:] == period[:-1]))
+    before, after = places[rows - 1, 1:], places[rows, 1:]
+    turned, kept = (np.nansum(np.abs(after + sign * before), axis=(1, 2)) for sign in (1, -1))
+    turns = np.bincount(rows[turned < kept / 4], minlength=len(places)).cumsum()
+    return np.where(turns[:, None, None] % 2, -places, places)
 
 
 def _place(columns: dict[str, Array], who: str) -> Floats:
