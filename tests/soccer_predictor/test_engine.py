@@ -8,6 +8,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -15,7 +16,8 @@ import appo
 import soccer_predictor as soccer
 from soccer_predictor import SoccerError
 from soccer_predictor.commands._soccer import main
-from soccer_predictor.engine import _engine
+from soccer_predictor.engine import _pool
+from soccer_predictor.engine._scenarios import ENGINE_SCENARIOS
 from soccer_predictor.predictor._samples import inputs
 
 
@@ -25,22 +27,25 @@ def test_play_shows_what_a_recording_of_it_shows():
     games.reset(np.ones(2, bool))
     for _ in range(5):
         games.step(np.array([3, 3]))
-    seen, frames, received = [games.reset(mask)], [games.frames[1:]], [False]
+    seen, frames, infos = [games.reset(mask)], [games.frames[1:]], []
     # The scenario starts with three attackers and a keeper, a defender and their keeper.
     assert np.isfinite(frames[0].players[0, :, :, 0]).sum(axis=1).tolist() == [4, 2]
     assert frames[0].ball[0] == pytest.approx((0.62 * 52.5, 0), abs=1)
     while True:
         step = games.step(soccer.expert(games.frames))
         seen, frames = [*seen, step.observation], [*frames, games.frames[1:]]
-        received.append(step.info["received"][1])
+        infos.append(step.info)
         if (ended := step.terminated | step.truncated)[1]:
             break
         if ended[0]:
             games.reset(ended)
     game = soccer.Frames.join(frames)
     assert len(game) <= 61
-    assert sum(received) >= 1
-    assert received == soccer.find_events(game).received.tolist()
+    trace = soccer.find_signals(game)
+    assert trace["received"].any()
+    # A recording does not say that play was ended by a loss.
+    for name in trace.keys() - ({"lost", "ours"} if step.terminated[1] else set()):
+        assert [info[name][1] for info in infos] == trace[name][1:].tolist(), name
     for key, view in (("image", "trail"), ("state", "coordinates")):
         np.testing.assert_allclose([s[key][1] for s in seen], inputs(game, view), atol=1e-6)
 
@@ -57,6 +62,44 @@ def test_the_task_pays_each_reception_and_charges_for_losing_the_ball():
     assert (terminated, info["losses"], passes, total) == (True, True, 1, 0)
 
 
+def test_every_scenario_of_the_engine_can_be_named():
+    import envpool
+
+    names = [name for name in envpool.list_all_envs() if name.startswith("gfootball/")]
+    lengths = {name: envpool.make_spec(name).config.max_episode_steps for name in names}
+    assert {f"gfootball/{s.name}-v1": s.steps for s in ENGINE_SCENARIOS} == lengths
+
+
+def test_a_users_formula_reads_events_and_positions_in_another_scenario():
+    task = appo.Task(
+        "soccer_predictor:make_env",
+        "([in_box & goal_distance < 12]^[0,30] then [goal]^[0,30]) while ours",
+        info=("in_box", "goal_distance", "goal", "ours"),
+        env_options={"scenario": "academy_empty_goal_close"},
+    )
+    env, ended, seen = appo.TaskWrapper(soccer.make_env(**task.env_options), task), False, []
+    env.reset(seed=0)
+    while not ended:
+        _, reward, ended, _, info = env.step(5)  # run to the right
+        seen.append(info["ball_x"])
+    env.close()
+    assert (reward, info["goal"], info["ours"]) == (1, True, True)
+    assert (seen[0], seen[-2]) == pytest.approx((0.77 * 52.5, 52.5), abs=1.5)
+
+
+def test_closing_frees_an_engines_memory_and_its_death_is_reported():
+    others = set(psutil.Process().children())
+    closed, killed = (soccer.PassingGames("academy", 1, seed=0) for _ in range(2))
+    closed.close()
+    (process,) = set(psutil.Process().children()) - others
+    process.terminate()  # which is meant for the run, and is ignored
+    killed.reset(np.ones(1, bool))
+    process.kill()
+    with pytest.raises(SoccerError, match="process has ended"):
+        killed.step(np.zeros(1, int))
+    assert not set(psutil.Process().children()) - others
+
+
 def test_recording_goes_on_where_it_stopped(tmp_path):
     first = soccer.record("11v11", tmp_path, 20, limit=20, quiet=True)
     kept = (tmp_path / "game-00000.safetensors").read_bytes()
@@ -69,11 +112,9 @@ def test_recording_goes_on_where_it_stopped(tmp_path):
 
 
 def test_from_nothing_to_an_agent_and_its_gif(tmp_path):
-    """In a process of its own, which takes the engines' memory with it."""
     script = """
 import shutil, appo, soccer_predictor
 from soccer_predictor.commands._soccer import main
-from soccer_predictor.engine import _engine
 
 soccer_predictor.academy_prior.steps, soccer_predictor.academy_prior.limit = 600, 100
 appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=8)
@@ -109,8 +150,7 @@ def test_an_engine_that_does_not_import_names_what_to_install(
 ):
     (tmp_path / "envpool.py").write_text("raise ImportError('a library is missing')")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "envpool", raising=False)
-    monkeypatch.setattr(_engine, "sys", SimpleNamespace(platform=system), raising=False)
+    monkeypatch.setattr(_pool, "sys", SimpleNamespace(**vars(sys) | {"platform": system}))
     monkeypatch.setenv("SOCCER_PREDICTOR_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit, match="2"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import soccer_predictor as soccer
-from soccer_predictor.game._frames import IDLE, SHORT_PASS, STOP
+from soccer_predictor.game._frames import IDLE, SHORT_PASS, SHOT, SPRINT, STOP
 from soccer_predictor.game._lanes import lane_rows, lanes
 
 LEFT, UP, RIGHT = 1, 3, 5
@@ -62,6 +62,23 @@ def test_the_match_script_taps_the_button_and_does_not_hold_it(scene):
     assert np.mean(actions == SHORT_PASS) == pytest.approx(0.4, abs=0.07)
 
 
-def test_a_scenario_without_a_script_is_refused(scene):
+@pytest.mark.parametrize(
+    ("place", "rival", "heading", "action"),
+    [
+        ((0, 0), (4, 1), 0, LEFT),  # blocked, so he turns to the free team-mate
+        ((0, 0), (4, 1), LEFT, SHORT_PASS),
+        ((0, 0), (4, 5), LEFT, RIGHT),
+        ((0, 0), (4, 5), RIGHT, SPRINT),
+        ((40, 0), (4, 1), RIGHT, SHOT),
+        ((40, 12), (4, 1), LEFT, SHORT_PASS),  # too wide to shoot
+    ],
+)
+def test_the_attacking_script(scene, place, rival, heading, action):
+    game = scene("a", rival, place, heading)
+    game.players[:] += place
+    assert soccer.expert(game, "attack").tolist() == [action]
+
+
+def test_an_unknown_scenario_is_refused(scene):
     with pytest.raises(soccer.SoccerError, match="academy or 11v11"):
         soccer.expert(scene("a"), "5v5")

@@ -1,69 +1,31 @@
 """Google Research Football through envpool, as `Frames`."""
 
-import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
 import twtl
 from soccer_predictor._arrays import Floats, Ints, Mask, Pixels
-from soccer_predictor._errors import SoccerError
+from soccer_predictor.engine._pool import Pool
+from soccer_predictor.engine._scenarios import Scenario
 from soccer_predictor.game._frames import DIRECTIONS, PLAYERS, STOP, Frames
 from soccer_predictor.game._images import COLUMNS, PIXEL, ROWS
 
-SCENARIOS = {
-    "academy": ("academy_3_vs_1_with_keeper", 400),
-    "11v11": ("11_vs_11_stochastic", 3000),
-}
-"""The engine's name for each scenario, and its length in steps."""
 _INFO = ("ball_owned_team", "ball_owned_player", "game_mode", "score")
-_SYSTEM_LIBRARIES = {
-    "linux": "It needs libEGL and libOpenGL. On Debian or Ubuntu: apt install libegl1 libopengl0",
-    "darwin": "It needs Qt: brew install qtbase",
-}
-
-
-def game_length(scenario: str, limit: int | None = None) -> int:
-    if scenario not in SCENARIOS:
-        raise SoccerError(f"Unknown scenario {scenario!r}. Choose {' or '.join(SCENARIOS)}.")
-    return min(SCENARIOS[scenario][1], limit or SCENARIOS[scenario][1])
-
-
-def _import_envpool() -> Any:
-    try:
-        import envpool
-    except (ImportError, OSError) as error:
-        advice = _SYSTEM_LIBRARIES.get(sys.platform, "Install it again.")
-        if isinstance(error, ModuleNotFoundError):
-            advice = "Install it by: pip install envpool"
-        raise SoccerError(
-            f"The football engine is part of envpool, which can't be imported: {error}. {advice}"
-        ) from None
-    return envpool
 
 
 class Engine:
     """n games, in each of which one player of the left team is controlled.
 
-    Reset each game before its first step and after its last. envpool never frees the 57 MB that a
-    game takes, so keep an engine for as long as it is needed.
+    Reset each game before its first step and after its last.
     """
 
     def __init__(
-        self, scenario: str, count: int, seed: int, threads: int = 1, limit: int | None = None
+        self, scenario: Scenario, count: int, seed: int, threads: int = 1, limit: int | None = None
     ) -> None:
-        envpool = _import_envpool()
-        self._limit = game_length(scenario, limit)
-        with warnings.catch_warnings():
-            # It warns about its own spaces, which nothing here reads.
-            warnings.simplefilter("ignore")
-            self._pool = envpool.make_gymnasium(
-                f"gfootball/{SCENARIOS[scenario][0]}-v1",
-                num_envs=count,
-                seed=seed,
-                num_threads=min(threads, count),
-            )
+        self._limit = scenario.length(limit)
+        name, threads = f"gfootball/{scenario.name}-v1", min(threads, count)
+        self._pool = Pool(name, num_envs=count, seed=seed, num_threads=threads)
         self._maps = np.zeros((count, ROWS, COLUMNS, 4), np.uint8)
         self._info = {key: np.zeros((count, 2) if key == "score" else count, int) for key in _INFO}
         self._heading = np.zeros(count, np.int64)
@@ -71,11 +33,12 @@ class Engine:
     def reset(self, mask: Mask) -> Frames:
         """Start new games where `mask` is set, and give the frames of all n."""
         self._heading[mask] = 0
-        return self._read(*self._pool.reset(np.flatnonzero(mask).astype(np.int32)))
+        return self._read(*self._pool.call("reset", np.flatnonzero(mask).astype(np.int32)))
 
     def step(self, actions: Ints) -> tuple[Frames, Mask, Mask]:
         """The next frames, where play has ended a game, and where the clock has."""
-        maps, _, terminated, truncated, info = self._pool.step(np.asarray(actions, np.int32))
+        actions = np.asarray(actions, np.int32)
+        maps, _, terminated, truncated, info = self._pool.call("step", actions)
         runs = (actions > 0) & (actions < len(DIRECTIONS))
         self._heading = np.where(runs, actions, self._heading * (actions != STOP))
         timed_out = truncated | (info["elapsed_step"] >= self._limit)

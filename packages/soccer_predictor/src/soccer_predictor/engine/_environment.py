@@ -1,4 +1,4 @@
-"""The passing game as appo and Gymnasium play it."""
+"""The game as appo and Gymnasium play it."""
 
 from typing import Any, ClassVar
 
@@ -7,26 +7,31 @@ import numpy as np
 
 from appo import Step
 from soccer_predictor._arrays import Array, Ints, Mask
-from soccer_predictor.engine._engine import Engine, game_length
+from soccer_predictor.engine._engine import Engine
+from soccer_predictor.engine._scenarios import scenario_named
 from soccer_predictor.game._coordinates import LAG, SIZE, coordinates
 from soccer_predictor.game._display import picture
 from soccer_predictor.game._events import EventFinder
 from soccer_predictor.game._frames import ACTIONS, RATE, US, Frames
 from soccer_predictor.game._images import SHAPE, Trail
 from soccer_predictor.game._lanes import LANE_SIZE, lane_rows
+from soccer_predictor.game._signals import signals
 
-_WITH_LANES = "11v11"
-"""Here the three nearest players say too little, so the state has the lanes as well."""
+_COUNTS = {"passes": "received", "losses": "lost", "interceptions": "intercepted", "goals": "goal"}
 
 
 class PassingGames:
-    """n games, as an `appo.Backend`. The reward is -1 for losing the ball: the task pays passes."""
+    """n games, as an `appo.Backend`. The reward is -1 for losing the ball.
+
+    A step's `info` holds the signals that a formula can read, and some of them again as counts.
+    """
 
     def __init__(
         self, scenario: str, count: int, seed: int, threads: int = 1, limit: int | None = None
     ) -> None:
-        self._engine = Engine(scenario, count, seed, threads, limit)
-        self._has_lanes = scenario == _WITH_LANES
+        chosen = scenario_named(scenario)
+        self._engine = Engine(chosen, count, seed, threads, limit)
+        self._has_lanes = chosen.has_lanes
         self._events, self._trail = EventFinder(count), Trail(count)
         self._balls = np.zeros((LAG + 1, count, 2), np.float32)
         self._images = np.zeros((count, *SHAPE), np.uint8)
@@ -48,14 +53,8 @@ class PassingGames:
         self._balls = np.concatenate([self._balls[1:], self.frames.ball[None]])
         # The academy ends as the ball goes out, before they can be seen to have it.
         lost = events.lost | (terminated & (events.holder == US))
-        info = {
-            "received": events.received,
-            "passes": events.received,
-            "losses": lost,
-            "interceptions": events.intercepted,
-            "goals": events.goal,
-            "conceded": events.conceded,
-        }
+        info = signals(self.frames, events._replace(lost=lost))
+        info |= {count: info[signal] for count, signal in _COUNTS.items()}
         return Step(self._observation(), 0.0 - lost, terminated, truncated, info)
 
     def close(self) -> None:
@@ -75,7 +74,7 @@ class _OneGame(gym.Env[dict[str, Array], Any]):
     }
 
     def __init__(self, scenario: str, render_mode: str | None) -> None:
-        size = SIZE + LANE_SIZE * (scenario == _WITH_LANES)
+        size = SIZE + LANE_SIZE * scenario_named(scenario).has_lanes
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self.observation_space = gym.spaces.Dict(  # type: ignore[assignment]
             image=gym.spaces.Box(0, 255, SHAPE, np.uint8),
@@ -99,7 +98,7 @@ class _OneGame(gym.Env[dict[str, Array], Any]):
         if self._games is None:
             raise gym.error.ResetNeeded("Call reset before step.")
         step = self._games.step(np.array([action]))
-        info = {name: bool(values[0]) for name, values in step.info.items()}
+        info = {name: values[0].item() for name, values in step.info.items()}
         self._passes += info["passes"]
         ends = bool(step.terminated[0]), bool(step.truncated[0])
         return self._single(step.observation), float(step.reward[0]), *ends, info
@@ -119,4 +118,4 @@ class _OneGame(gym.Env[dict[str, Array], Any]):
 
 def make_env(scenario: str = "academy", render_mode: str | None = None) -> gym.Env[Any, Any]:
     """One game as a Gymnasium environment. It observes an `image` and a `state`."""
-    return gym.wrappers.TimeLimit(_OneGame(scenario, render_mode), game_length(scenario))
+    return gym.wrappers.TimeLimit(_OneGame(scenario, render_mode), scenario_named(scenario).steps)

@@ -12,12 +12,17 @@ from tqdm import tqdm
 from soccer_predictor._arrays import Ints
 from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import locked
-from soccer_predictor.engine._engine import Engine, game_length
+from soccer_predictor.engine._engine import Engine
 from soccer_predictor.engine._expert import expert
+from soccer_predictor.engine._scenarios import scenario_named
 from soccer_predictor.game._files import game_file, games_in, next_number, write_game
 from soccer_predictor.game._frames import ACTIONS, Frames, Game
 
-RANDOM_SHARES = {"academy": (0.0, 0.1, 0.3, 0.6), "11v11": (0.0, 0.0, 0.02, 0.1)}
+RANDOM_SHARES = {
+    "passing": (0.0, 0.1, 0.3, 0.6),
+    "attacking": (0.0, 0.1, 0.3, 0.6),
+    "keep-away": (0.0, 0.0, 0.02, 0.1),
+}
 """The share of a game's actions that are random, one for each game in turn.
 
 The clone then sees how to recover, and the predictor sees play as poor as a learner's. In 11v11
@@ -40,7 +45,8 @@ def record(
 
     Each game is stored as it ends, so the same call goes on after an interruption.
     """
-    folder, length = Path(folder), game_length(scenario, limit)
+    folder, chosen = Path(folder), scenario_named(scenario)
+    length = chosen.length(limit)
     if min(steps, length, threads) < 1 or seed < 0:
         raise SoccerError("steps, limit and threads must be positive, and the seed zero or more.")
     with locked(folder):
@@ -52,7 +58,7 @@ def record(
         number = next_number(folder)
         rng = np.random.default_rng([seed, number])
         count = min(_GAMES_AT_ONCE, -(-(steps - done) // length))
-        engine = Engine(scenario, count, int(rng.integers(2**30)), threads, length)
+        engine = Engine(chosen, count, int(rng.integers(2**30)), threads, length)
         bar = tqdm(desc="Recording", initial=done, total=steps, unit="step", disable=quiet or None)
         with closing(engine), bar:
             for frames, actions in _play(engine, scenario, count, steps - done, rng, bar):
@@ -71,7 +77,7 @@ def _play(
     bar: "tqdm[Any]",
 ) -> Iterator[tuple[Frames, Ints]]:
     """Every game that begins within `steps` is finished, so that short ones don't prevail."""
-    turns = cycle(RANDOM_SHARES[scenario])
+    turns = cycle(RANDOM_SHARES[scenario_named(scenario).script])
     shares = np.array([next(turns) for _ in range(count)])
     playing: dict[int, list[Frames]] = {env: [] for env in range(count)}
     frames = engine.reset(np.ones(count, bool))
