@@ -44,7 +44,8 @@ def scramble(network, size=0.2):
         (256, 3, NO_IMAGE, (19,), None),
         (9, 3, NO_IMAGE, (12, 7, 5, 6), None),
         (9, 3, NO_IMAGE, (12, 7, 5), AS_A_GPU),
-        (5, 2, (1, 16, 16), (8, 8), "cpu"),
+        (5, 2, (1, 16, 16), (8, 8), None),
+        (5, 2, (3, 30, 28), (8, 8), None),
         (5, 2, (3, 16, 20), (8, 8), AS_A_GPU),
     ],
 )
@@ -62,7 +63,7 @@ def test_training_steps_are_those_of_autograd_and_torchs_adam(
         expected = theirs(torch.tensor(features), torch.tensor(image))
         rows, backward = ours.trace(features, image)
         assert rows == pytest.approx(expected.detach().numpy(), abs=2e-4)
-        assert ours.outputs(features, image).tolist() == rows.tolist()
+        assert ours.outputs(features, image) == pytest.approx(rows, abs=1e-4 * any(image_shape))
 
         backward(slope)
         expected.backward(torch.tensor(slope))
@@ -171,7 +172,7 @@ def test_the_update_on_a_device_is_the_one_on_the_cpu(actions, masked, mixture, 
     problem, found = problem_of(actions, image), []
     settings = Settings(epochs=3, minibatch=16, entropy=0.05, mixture=mixture)
     policies = [Policy(problem, (16, 12, 8), 0, device) for device in ("cpu", AS_A_GPU)]
-    assert image or isinstance(policies[0].network, DenseNetwork)
+    assert isinstance(policies[0].network, DenseNetwork)
     before = scramble(policies[0].network, 0.1).arrays()
     scramble(policies[1].network, 0.1)
     rollout = made_up_rollout(policies[0], problem, mixture != "none", masked)

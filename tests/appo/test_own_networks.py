@@ -40,12 +40,12 @@ class Seeing(nn.Module):
 
 
 class Lamp(gym.Env):
-    observation_space = gym.spaces.Box(0, 255, (16, 16, 3), np.uint8)
+    observation_space = gym.spaces.Box(0, 255, (28, 28, 3), np.uint8)
     action_space = gym.spaces.Box(-1, 1)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        return self.np_random.integers(256, size=(16, 16, 3), dtype=np.uint8), {}
+        return self.np_random.integers(256, size=(28, 28, 3), dtype=np.uint8), {}
 
     def step(self, action):
         return self.reset()[0], 0.0, False, False, {"lit": action[0] > 0}
@@ -101,7 +101,7 @@ def test_an_export_acts_as_the_agent_does(tmp_path, network, suffix):
         task, out=tmp_path / "run", machine=AS_A_GPU, hidden=(5,), learning_rate=1e-5, **TINY
     )
     agent, states, actions = appo.load(tmp_path / "run", task), [], []
-    agent.policy.network.last_layer(0)[0].mul_(30)
+    agent.policy.network.last_layer(0)[0][:] *= 30
     for seed in range(3):
         agent.reset()
         actions.append(agent(Lamp().reset(seed=seed)[0], greedy=True))

@@ -1,14 +1,10 @@
 """What the dense and the torch network share: their sizes, and layers that are stored in pairs."""
 
-from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from appo._arrays import Arrays
 from appo.environment._problem import Problem
-
-Rows = TypeVar("Rows", bound=Any)
-"""Arrays or tensors."""
 
 
 class Architecture(NamedTuple):
@@ -39,16 +35,6 @@ class Architecture(NamedTuple):
         for depth, (below, above) in enumerate(pairwise((inputs, *self.hidden, self.outputs)), 1):
             shapes |= {f"w{depth}": (2, below, above), f"b{depth}": (2, 1, above)}
         return shapes
-
-
-def forward(
-    layers: Sequence[Rows], inputs: Rows, squash: Callable[[Rows, Rows], Rows]
-) -> list[Rows]:
-    """The inputs (n, k), and then each layer's values (2, n, units). `squash` is a sum's tanh."""
-    values = [inputs]
-    for index in range(0, len(layers) - 2, 2):
-        values.append(squash(values[-1] @ layers[index], layers[index + 1]))
-    return [*values, values[-1] @ layers[-2] + layers[-1]]
 
 
 class PairedLayers:

@@ -1,15 +1,20 @@
 """What comes before the dense layers: the image encoder, or a task's own module."""
 
 import copy
+import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from appo._arrays import Array, Arrays, Floats
 from appo._errors import AppoError, blaming
 from appo.networks._architecture import Architecture
 from appo.tasks._task import imported
 
 IMAGE_FEATURES = 128
+_CHANNELS_LAST = 2048
+"""From this many bytes of image, a gradient is quicker with the channels as the last axis."""
 _PROBED = 3
 
 
@@ -27,9 +32,35 @@ def image_encoder(shape: tuple[int, ...]) -> nn.Module:
 
 
 def pixels(image: Tensor) -> Tensor:
-    """Bytes (n, c, h, w) as numbers from 0 to 1, laid out as the convolutions learn fastest."""
-    layout = torch.channels_last if image.shape[1] > 1 else torch.contiguous_format
+    """Bytes (n, c, h, w) as numbers from 0 to 1, laid out as the convolutions are fastest."""
+    large = image.shape[1] > 1 and math.prod(image.shape[1:]) >= _CHANNELS_LAST
+    layout = torch.channels_last if large and torch.is_grad_enabled() else torch.contiguous_format
     return image.to(torch.float32, memory_format=layout).div_(255)
+
+
+class ArrayEncoder(nn.Module):
+    """The image encoder of a dense network, on the CPU and on arrays."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.encoder = image_encoder(shape)
+        self.shapes = {name: tuple(p.shape) for name, p in self.named_parameters()}
+
+    def adopt(self, weights: Arrays, gradients: Arrays) -> None:
+        """From now on the parameters and their gradients lie in these arrays."""
+        for name, parameter in self.named_parameters():
+            parameter.data = torch.from_numpy(weights[name])
+            parameter.grad = torch.from_numpy(gradients[name])
+
+    def codes(self, image: Array) -> Floats:
+        """Features (n, IMAGE_FEATURES) of bytes (n, c, h, w)."""
+        with torch.inference_mode():
+            return self.trace(image)[0]
+
+    def trace(self, image: Array) -> tuple[Floats, Callable[[Floats], None]]:
+        """The same, with a function that takes a gradient by them back to the parameters."""
+        codes = self.encoder(pixels(torch.from_numpy(image)))
+        return codes.detach().numpy(), lambda slope: codes.backward(torch.from_numpy(slope))
 
 
 class OwnBody(nn.Module):

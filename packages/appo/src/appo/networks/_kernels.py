@@ -19,16 +19,29 @@ _ONE, _FLAT = np.float32(1), np.float32(8)
 _vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
 
 
+def forward(layers: Sequence[Floats], inputs: Floats) -> list[Floats]:
+    """The inputs (n, k), and then each layer's values (2, n, units)."""
+    values = [inputs]
+    for index in range(0, len(layers) - 2, 2):
+        values.append(add_and_tanh(values[-1] @ layers[index], layers[index + 1]))
+    values.append(values[-1] @ layers[-2] + layers[-1])
+    return values
+
+
 def backward(
     layers: Sequence[Floats], gradients: Sequence[Floats], values: list[Floats], slope: Floats
-) -> None:
-    """Add to `gradients`, given `forward`'s values and the gradient by its outputs."""
+) -> Floats:
+    """Add to `gradients`, given `forward`'s values and the gradient by its outputs.
+
+    The result is the gradient by the first layer's sums.
+    """
     for layer in reversed(range(len(layers) // 2)):
         weights, below = layers[2 * layer], values[layer]
         np.add(gradients[2 * layer], below.mT @ slope, out=gradients[2 * layer])
         _add_column_sums(slope, gradients[2 * layer + 1])
         if layer:
             slope = _through_tanh(slope @ np.ascontiguousarray(weights.mT), below)
+    return slope
 
 
 @_vectorised

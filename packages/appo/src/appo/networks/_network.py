@@ -67,7 +67,7 @@ def make_network(
 ) -> Network:
     """The faster kind of network for this device. With no seed its weights are to be loaded."""
     architecture = Architecture.of(problem, hidden)
-    if architecture.is_dense and device == "cpu":
+    if architecture.module is None and device == "cpu":
         return DenseNetwork(architecture, seed)
     from appo.networks._torch import TorchNetwork
 

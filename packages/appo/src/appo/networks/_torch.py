@@ -1,7 +1,8 @@
-"""The plain torch network, for images, for a task's own module and for any device."""
+"""The plain torch network, for any device and for a task's own module."""
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Self
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from appo._arrays import Array, Arrays, Floats
 from appo.networks._adam import Adam
-from appo.networks._architecture import Architecture, PairedLayers, forward
+from appo.networks._architecture import Architecture, PairedLayers
 from appo.networks._bodies import IMAGE_FEATURES, OwnBody, image_encoder, pixels
 from appo.networks._modules import SavedModule, TensorAdam, flattened
 
@@ -32,8 +33,9 @@ class Graph(SavedModule):
         elif architecture.image_shape[0]:
             self.encoder = image_encoder(architecture.image_shape)
             inputs += IMAGE_FEATURES
-        self._layers = architecture.layers(inputs)
-        for name, shape in self._layers.items():
+        shapes = architecture.layers(inputs)
+        self._layers = list(pairwise(shapes))[::2]
+        for name, shape in shapes.items():
             self.register_parameter(name, nn.Parameter(torch.zeros(shape)))
 
     @classmethod
@@ -57,14 +59,16 @@ class Graph(SavedModule):
             inputs = self.own(inputs, image)
         elif self.encoder is not None and image is not None:
             inputs = torch.cat([inputs, self.encoder(pixels(image))], dim=1)
-        layers: list[Tensor] = [getattr(self, name) for name in self._layers]
-        # Left to broadcast, torch would copy the first layer's weights into another order.
-        return forward(layers, inputs.expand(2, -1, -1), lambda a, b: torch.tanh(a + b))[-1]
+        values = inputs.expand(2, -1, -1)
+        for depth, names in enumerate(self._layers):
+            weights, biases = (getattr(self, name) for name in names)
+            values = torch.baddbmm(biases, values.tanh_() if depth else values, weights)
+        return values
 
     def _initialise(self, seed: int) -> None:
         """Make appo's own weights orthogonal. Its biases and the gate start at zero."""
         generator = torch.Generator().manual_seed(seed)
-        *hidden, last = (getattr(self, name).detach() for name in list(self._layers)[::2])
+        *hidden, last = (getattr(self, name).detach() for name, _ in self._layers)
         encoder = [] if self.encoder is None else list(self.encoder.state_dict().values())
         drawn = [(x, _GAIN) for x in (*encoder[::2], *(side for w in hidden for side in w))]
         for weights, gain in (*drawn, *zip(last, _LAST_GAINS, strict=True)):
@@ -76,7 +80,7 @@ class Graph(SavedModule):
 class TorchNetwork(PairedLayers):
     """A `Network` whose weights, gradient and optimiser lie on `device`.
 
-    With dense layers alone it computes and saves just what `DenseNetwork` does.
+    Without a task's own module it computes and saves just what `DenseNetwork` does.
     """
 
     def __init__(self, architecture: Architecture, seed: int | None, device: str) -> None:
