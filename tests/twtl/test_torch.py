@@ -283,6 +283,9 @@ def test_bad_arguments():
         robustness("x > y", trace)
     with pytest.raises(twtl.TwtlError, match="complex64"):
         robustness(phi, trace | {"x": torch.ones(2, dtype=torch.complex64)})
+    for text in ("x > 0", "norm(x) > 0"):
+        with pytest.raises(twtl.TwtlError, match=r"list of tensors.* torch\.stack"):
+            robustness(twtl.parse(text), {"x": [torch.ones(2), torch.ones(2, requires_grad=True)]})
     with pytest.raises(twtl.TwtlError, match="give `samples`"):
         smoothing_bound(twtl.parse("always x > 0"), 1)
     with pytest.raises(twtl.TwtlError, match="the limit is"):

@@ -114,8 +114,18 @@ def _tensor(values: Any) -> Tensor:
     return torch.from_numpy(np.array(values, dtype, order="C"))
 
 
-def _scalar(trace: Trace, name: str) -> Tensor:
+def _given(trace: Trace, name: str) -> Any:
     values = as_given(trace, name)
+    if isinstance(values, list | tuple) and any(getattr(x, "requires_grad", 0) for x in values):
+        raise TwtlError(
+            f"signal {name!r} is a list of tensors, which could be its steps or its traces. Join "
+            "them with torch.stack, into shape (T,) or (batch, T), and one more axis for a vector"
+        )
+    return values
+
+
+def _scalar(trace: Trace, name: str) -> Tensor:
+    values = _given(trace, name)
     if not isinstance(values, Tensor):
         return _tensor(read_signal(trace, name))
     if values.is_complex():
@@ -129,7 +139,7 @@ def _vector(trace: Trace, name: str) -> Tensor:
         one_shape(list(columns.values()), entries)
         device = _one_device(columns)
         return torch.stack([x.to(device) for x in columns.values()], -1)
-    if isinstance(as_given(trace, name), Tensor):
+    if isinstance(_given(trace, name), Tensor):
         return _scalar(trace, name)
     return _tensor(read_vector(trace, name))
 
