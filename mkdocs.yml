@@ -50,6 +50,7 @@ nav:
       - runs.md
       - examining.md
       - wrappers.md
+      - simulators.md
       - scaling.md
   - Monitor and plan:
       - check.md

@@ -28,6 +28,7 @@ from .reward._predictors import Predictor as Predictor
 from .tasks._files import built_in_tasks as built_in_tasks
 from .tasks._files import load_task as load_task
 from .tasks._task import Task as Task
+from .wrappers._simulator import SimulatorTask as SimulatorTask
 from .wrappers._single import TaskWrapper as TaskWrapper
 from .wrappers._single import make_env as make_env
 from .wrappers._vector import VectorTaskWrapper as VectorTaskWrapper
