@@ -3,13 +3,12 @@
     uv run --group benchmarks python benchmarks/gradients.py
 
 Each figure is one pass forward and one backward, on 16 traces of float32. On the CPU it is CPU time
-on one thread, and memory is what autograd keeps for the backward pass. On a GPU, if there is one,
+on one thread, and memory is what autograd keeps for the backward pass. On a GPU, for devices.py,
 it is wall time and the peak of allocated memory. The contestants' results are checked to agree.
 """
 
-import time
-
 import torch
+from simulator import clock
 from stlcgpp.formula import Always, Eventually, Predicate
 
 import twtl
@@ -55,13 +54,6 @@ def both_passes(function, x):
     return values.detach(), *torch.autograd.grad(values.sum(), x)
 
 
-def clock(x):
-    if not x.is_cuda:
-        return time.process_time()
-    torch.cuda.synchronize()
-    return time.perf_counter()
-
-
 def megabytes(function, x):
     if x.is_cuda:
         torch.cuda.reset_peak_memory_stats()
@@ -83,9 +75,9 @@ def measure(function, x):
     """The least milliseconds of three or more runs that fill a second, and the megabytes."""
     memory, times = megabytes(function, x), []  # which also warms up
     while len(times) < 3 or sum(times) < 1:
-        start = clock(x)
+        start = clock(x.device.type)
         both_passes(function, x)
-        times.append(clock(x) - start)
+        times.append(clock(x.device.type) - start)
     return 1000 * min(times), memory
 
 
@@ -105,15 +97,20 @@ def row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def peers(device, sizes):
+def contest(samples, device="cpu"):
+    """The costs of stlcg++, of `unfold` and of twtl."""
+    x = signal(samples, device)
+    functions = [make(*shape(samples)) for make in (with_stlcgpp, with_unfold, with_twtl)]
+    *others, own = (both_passes(function, x) for function in functions)
+    for other in others:
+        torch.testing.assert_close(other, own, rtol=1e-3, atol=1e-3)
+    return [measure(function, x) for function in functions]
+
+
+def peers():
     header("Samples", "stlcg++", "Plain `unfold`", "twtl", "Against stlcg++", "Against `unfold`")
-    for samples in sizes:
-        x = signal(samples, device)
-        functions = [make(*shape(samples)) for make in (with_stlcgpp, with_unfold, with_twtl)]
-        *others, own = (both_passes(function, x) for function in functions)
-        for other in others:
-            torch.testing.assert_close(other, own, rtol=1e-3, atol=1e-3)
-        costs = [measure(function, x) for function in functions]
+    for samples in (128, 512, 1024):
+        costs = contest(samples)
         ratios = [f"{figure(cost[0] / costs[2][0])}x" for cost in costs[:2]]
         row(f"{samples:,}", *(cell(*cost) for cost in costs), *ratios)
 
@@ -144,11 +141,6 @@ def readings():
 if __name__ == "__main__":
     torch.set_num_threads(1)
     print("One CPU thread, with torch", torch.__version__)
-    peers("cpu", (128, 512, 1024))
+    peers()
     long_traces()
     readings()
-    if torch.cuda.is_available():
-        print(f"\n{torch.cuda.get_device_name()}")
-        peers("cuda", (1024,))
-    else:
-        print("\nThere is no GPU here, so its table is left out.")
