@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from appo._arrays import Array, Floats, Ints
+from appo._arrays import Array, Ints
 from appo._settings import Settings
 from appo.networks._network import ACTOR, OnDevice, Optimiser
 from appo.policy import _tensors
@@ -34,8 +34,8 @@ def update(
     assert settings.epochs is not None
     advantages = scaling.advantages(rollout.advantages)
     targets = scaling.targets(rollout.returns, policy.network)
-    batch = (rollout, advantages, targets, policy, settings)
-    loss: Any = _KernelLoss(*batch) if policy.network.device == "cpu" else _DeviceLoss(*batch)
+    kind = _KernelLoss if policy.network.device == "cpu" else _DeviceLoss
+    loss: Any = kind(rollout._replace(advantages=advantages, returns=targets), policy, settings)
     # With no rate, or no gradient until a first reward comes, one pass gives the figures.
     epochs = settings.epochs if rate and (settings.entropy or rollout.advantages.any()) else 1
     for _ in range(epochs):
@@ -48,20 +48,14 @@ def update(
 
 
 class _KernelLoss:
-    """A rollout's loss, whose gradient a kernel works out."""
+    """The loss on a standardised rollout, whose gradient a kernel works out."""
 
     split = staticmethod(np.array_split)
 
-    def __init__(
-        self,
-        rollout: Rollout,
-        advantages: Floats,
-        targets: Floats,
-        policy: Policy,
-        settings: Settings,
-    ) -> None:
+    def __init__(self, rollout: Rollout, policy: Policy, settings: Settings) -> None:
         self._rollout, self._network, self.figures = rollout, policy.network, np.zeros(len(FIGURES))
-        steps = (rollout.offline, rollout.actions, rollout.log_density, advantages, targets)
+        targets = (rollout.log_density, rollout.advantages, rollout.returns)
+        steps = (rollout.offline, rollout.actions, *targets)
         self._given = (steps, policy.actions.groups, float(settings.clip), float(settings.entropy))
 
     def backward(self, picks: Ints) -> None:
@@ -75,21 +69,14 @@ class _KernelLoss:
 class _DeviceLoss:
     """The same by autograd. The rollout goes to the device once, and only `figures` comes back."""
 
-    def __init__(
-        self,
-        rollout: Rollout,
-        advantages: Floats,
-        targets: Floats,
-        policy: Policy,
-        settings: Settings,
-    ) -> None:
+    def __init__(self, rollout: Rollout, policy: Policy, settings: Settings) -> None:
         network, choices = cast(OnDevice, policy.network), policy.actions.choices
         self._module, self._device = network.module, network.device
         self._given = (choices, settings.clip, settings.entropy)
         arrays = (rollout.inputs, rollout.image, rollout.legal, rollout.offline, rollout.actions)
         inputs, image, legal, offline, actions = map(self._moved, arrays)
         frozen = _tensors.component(offline, actions, choices)[0] if offline.numel() else offline
-        others = map(self._moved, (rollout.log_density, advantages, targets))
+        others = map(self._moved, (rollout.log_density, rollout.advantages, rollout.returns))
         self._columns = (inputs, image, legal, frozen, actions, *others)
         self.figures = torch.zeros(len(FIGURES), device=self._device)
 
