@@ -1,6 +1,5 @@
 """Real matches: a made-up one whose passes are known, and providers' samples where present."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -180,6 +179,8 @@ def test_teams_are_found_by_the_ball_the_kick_off_and_elimination(read):
         data[f"{n}_x"], data[f"{n}_y"] = (np.where(there, metres, np.nan) for metres in place)
     home = read(data, rate=10).frames().players[[0, -1], 0, :, 0]
     np.testing.assert_allclose(np.sort(home), [x[:11], np.sort(x[[*range(1, 11), 22]])], atol=1e-4)
+    with pytest.raises(SoccerError, match="Somebody is missing"):
+        read(data, rate=10, home=tuple(map(str, range(10))))
 
 
 def test_a_rate_that_the_clock_contradicts_is_refused(read):
@@ -298,15 +299,15 @@ def test_the_teams_of_a_real_match_are_found_from_its_play(tmp_path):
     data = pd.read_parquet(SAMPLES / "match" / "tracking_data.parquet")
     data["ball_owning_team_id"] = data.team_possession.map({"home": 9, "away": 8})
 
-    def read(table, old=""):
-        renamed = table.rename(columns=lambda name: re.sub(old, r"id\g<0>", name) if old else name)
-        renamed.to_parquet(tmp_path / "match.parquet")
-        return find_signals(read_match(tmp_path / "match.parquet", layout=Layout(rate=25)).frames())
+    def read(table, prefix=""):
+        renamed = table.rename(columns=lambda n: prefix + n if n[:4] in ("home", "away") else n)
+        renamed.to_parquet(path := tmp_path / "match.parquet")
+        return find_signals(read_match(path, layout=Layout(rate=25)).frames())
 
     with pytest.raises(SoccerError, match=r"team of idaway_11 idaway_6 idhome_11\."):
-        read(data, "home|away")
+        read(data, "id")
     others = data.drop(columns=data.filter(regex="_11_|away_6_").columns)
-    np.testing.assert_equal(read(others, "home|away"), read(others))
+    np.testing.assert_equal(read(others, "id"), read(others))
 
 
 def test_a_match_is_known_again_under_another_pitch(tmp_path, capsys):

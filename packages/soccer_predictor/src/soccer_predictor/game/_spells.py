@@ -74,28 +74,29 @@ def _check(formula: twtl.Formula, trace: dict[str, Array]) -> None:
 
 
 def _from_every_start(formula: twtl.Formula, trace: dict[str, Array]) -> Iterator[Spell]:
-    # One pass rules out most starts. What is certain holds however the game goes on, so any
-    # padding will do.
-    padded = {name: np.pad(values, (0, formula.horizon), "edge") for name, values in trace.items()}
-    hopeful = np.flatnonzero(formula.robustness_signal(padded) >= 0)
+    """Each start from which the formula is satisfied, with the frame that makes that certain."""
+    past, horizon, frames = formula.lookback, formula.horizon, len(trace["in_play"])
+    # What is certain holds however the game goes on, so any padding will do at the end.
+    padded = {k: np.pad(trace[k], (past, horizon), "edge") for k in formula.signals or trace}
+    # A stretch begins early enough for `prev`, and the formula starts that much into it.
+    delayed = twtl.always(formula, past, past) if past else formula
+
+    def bisected(starts: Ints, least: int, most: int) -> Iterator[Spell]:
+        """These are certain after `least` to `most` steps. Past the horizon stands for never.
+
+        A monitor would find the same, but may evaluate a nested formula afresh at every frame.
+        """
+        if least == most:
+            met = starts[(starts + least < frames) & (least <= horizon)].tolist()
+            yield from (Spell(first, first + least) for first in met)
+        elif len(starts):
+            steps = (least + most) // 2
+            rows = starts[:, None] + np.arange(past + steps + 1)
+            certain = delayed.bounds({k: values[rows] for k, values in padded.items()}).verdict > 0
+            yield from bisected(starts[certain], least, steps)
+            yield from bisected(starts[~certain], steps + 1, most)
+
+    # One quick pass rules out most starts.
+    hopeful = np.flatnonzero(formula.robustness_signal(padded)[past:] >= 0)
     for done in range(0, len(hopeful), _STARTS_AT_ONCE):
-        yield from _followed(formula, trace, hopeful[done : done + _STARTS_AT_ONCE])
-
-
-def _followed(formula: twtl.Formula, trace: dict[str, Array], starts: Ints) -> Iterator[Spell]:
-    """Run a monitor from each start, until its verdict or the game's end."""
-    monitor, frames = formula.monitor(streams=len(starts)), len(trace["in_play"])
-    going = np.ones(len(starts), bool)
-    for step in range(-formula.lookback, formula.horizon + 1):
-        if step <= 0:  # The frames before the start are only there for `prev`.
-            monitor.reset(keep_past=True)
-        rows = starts + step
-        going &= rows < frames
-        if not going.any():
-            return
-        sample = {name: trace[name].take(rows, mode="clip") for name in formula.signals}
-        verdict = monitor.update(sample, where=going).verdict
-        if step >= 0:
-            met = starts[going & (verdict > 0)].tolist()
-            yield from (Spell(first, first + step) for first in met)
-            going &= verdict == 0
+        yield from bisected(hopeful[done : done + _STARTS_AT_ONCE], 0, horizon + 1)

@@ -67,7 +67,7 @@ def _used(header: list[str], rated: bool) -> dict[str, str]:
     if not used.keys() & {"ball_x", "player"}:
         raise SoccerError(
             "it has no column named ball_x, nor a row for each player_id, and passes can't be "
-            "found without the ball."
+            f"found without the ball. Its header was taken to be: {', '.join(header):.100}"
         )
     return {key: name for key, (name,) in used.items()}
 

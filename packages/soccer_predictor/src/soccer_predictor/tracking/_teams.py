@@ -25,9 +25,15 @@ def teams_of(
 
     `places` (T, 1 + P, 2) has the ball first. `holders` (T,) is the team that plays it, or "".
     """
+    present = np.isfinite(places[:, 1:, 0])
     if named := set(map(plain, home)) & set(names):
         if unknown := [name for name in home if plain(name) not in named]:
             raise SoccerError(f"--home names {unknown[0]!r}, who is not one of its players.")
+        at_home = np.isin(names, list(named))
+        if _playing(present, at_home) < PLAYERS < _playing(present, ~at_home):
+            raise SoccerError(
+                "--home leaves more than eleven to the away team. Somebody is missing."
+            )
         return ["home" if name in named else "away" for name in names]
     if all(name.startswith(("home", "away")) for name in names):
         return [name[:4] for name in names]
@@ -38,16 +44,15 @@ def teams_of(
             f"and no ball_owning_team_id shows it. {_ADVICE}"
         )
     sides = _by_the_ball(places, np.select([holders == team for team in teams], [-1, 1], 0))
-    present = np.isfinite(places[:, 1:, 0])
     sides = _by_elimination(_by_the_kick_off(sides, places[present.any(axis=1).argmax()]), present)
-    playing = np.where(present.any(axis=0), names, "")
-    first, unclear, second = (" ".join(filter(None, playing[sides == s])) for s in (-1, 0, 1))
+    seen = np.where(present.any(axis=0), names, "")
+    first, unclear, second = (" ".join(filter(None, seen[sides == s])) for s in (-1, 0, 1))
     if unclear:
         raise SoccerError(
             f"the play does not show the team of {unclear}. {_ADVICE} "
             f"So far, {teams[0]} has {first or 'nobody'}, and {teams[1]} has {second or 'nobody'}."
         )
-    if any(np.median(present[:, sides == side].sum(axis=1)) > PLAYERS for side in (-1, 1)):
+    if any(_playing(present, sides == side) > PLAYERS for side in (-1, 1)):
         raise SoccerError(f"the play does not show two teams of eleven. {_ADVICE}")
     return [plain(teams[int(side > 0)]) for side in sides]
 
@@ -70,6 +75,11 @@ def away_team(teams: Sequence[str], players: Floats, home: Sequence[str]) -> Mas
     start = x[(np.isfinite(x[:, second]).any(1) & np.isfinite(x[:, ~second]).any(1)).argmax()]
     left = [np.fmin.reduce(start[team]) for team in (~second, second)]
     return second ^ bool(left[1] < left[0])
+
+
+def _playing(present: Mask, team: Mask) -> float:
+    """How many of a team are usually there."""
+    return float(np.median(present[:, team].sum(axis=1)))
 
 
 def _by_the_ball(places: Floats, holder: Ints) -> Ints:
@@ -95,6 +105,6 @@ def _by_elimination(sides: Ints, present: Mask) -> Ints:
     sides = sides.copy()
     for player in np.flatnonzero((sides == 0) & present.any(axis=0)):
         others = present[present[:, player]]
-        full = [np.median(others[:, sides == side].sum(axis=1)) >= PLAYERS for side in (-1, 1)]
+        full = [_playing(others, sides == side) >= PLAYERS for side in (-1, 1)]
         sides[player] = int(full[0]) - int(full[1])
     return sides
