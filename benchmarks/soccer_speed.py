@@ -1,4 +1,4 @@
-"""Where the CPU time of APPO's training loop goes, on one thread."""
+"""Where the CPU time of APPO's training loop goes, on one thread, with the engine's process."""
 
 import tempfile
 import time
@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import Literal
 
+import psutil
 import tyro
 
 import appo
@@ -19,8 +20,12 @@ PARTS = {
 }
 
 
-def main(scenario: tyro.conf.Positional[Literal["academy", "11v11"]], steps: int = 8192):
+def main(scenario: tyro.conf.Positional[Literal["attack", "academy", "11v11"]], steps: int = 8192):
     spent, marks = Counter(), []
+
+    def mark(row):
+        hosts = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+        marks.append((row["steps"], time.process_time() + hosts, spent + Counter(engine=hosts)))
 
     @contextmanager
     def timed(part):
@@ -39,7 +44,7 @@ def main(scenario: tyro.conf.Positional[Literal["academy", "11v11"]], steps: int
             evaluation_episodes=1,
             machine=appo.Machine(threads=1),
             quiet=True,
-            callback=lambda row: marks.append((row["steps"], time.process_time(), spent.copy())),
+            callback=mark,
         )
     # From the first update to the last, which leaves out compiling and cloning.
     (first, started, before), (last, ended, after) = marks[0], marks[-1]

@@ -16,6 +16,7 @@ import tyro
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from scipy import stats
+from soccer_baselines import markdown
 
 import appo
 import soccer_predictor as soccer
@@ -26,27 +27,32 @@ COLUMNS = {
     "passes_per_episode": "Passes an episode",
 }
 FIXED = ("random", "expert", "offline")
+PRIORS = {
+    "attack": soccer.attack_prior,
+    "academy": soccer.academy_prior,
+    "11v11": soccer.eleven_prior,
+}
 FULL = {"academy": (300_000, (100, 101, 102)), "11v11": (500_000, (100,))}
 PPO = {"learning-rate": 0.0025, "epochs": 8, "gae-lambda": 0.95}
 """Its own tuned defaults, in place of a task's, which are meant for a warm start."""
 
 
+def act(who, scenario, games, observation, rng):
+    """The actions of a policy that does not learn."""
+    if who == "expert":
+        return soccer.expert(games.frames, scenario, rng)
+    logits = PRIORS[scenario].model(observation["image"]).action_logits if who == "offline" else 0
+    return np.argmax(logits + rng.gumbel(size=(len(games.frames), 19)), axis=1)
+
+
 def play_fixed(scenario, who, episodes, threads):
     """The figures of a policy that does not learn. Each game plays as many episodes."""
     rng, count = np.random.default_rng(0), min(episodes, 8)
-    prior = soccer.academy_prior if scenario == "academy" else soccer.eleven_prior
-
-    def act(observation):
-        if who == "expert":
-            return soccer.expert(games.frames, scenario, rng)
-        logits = prior.model(observation["image"]).action_logits if who == "offline" else 0
-        return np.argmax(logits + rng.gumbel(size=(count, 19)), axis=1)
-
     wanted, totals = np.bincount(np.arange(episodes) % count), np.zeros(3)
     with closing(soccer.PassingGames(scenario, count, 2**30, threads)) as games:
         observation = games.reset(np.ones(count, bool))
         while (counted := wanted > 0).any():
-            step = games.step(act(observation))
+            step = games.step(act(who, scenario, games, observation, rng))
             totals += np.sum([step.info["passes"], step.info["losses"], counted], 1, where=counted)
             ended = step.terminated | step.truncated
             wanted -= ended
@@ -56,10 +62,16 @@ def play_fixed(scenario, who, episodes, threads):
     return dict(zip(COLUMNS, figures, strict=True))
 
 
+def training(task, folder, options):
+    """The command that starts a run, or goes on with it."""
+    command = [Path(sys.executable).with_name("appo-train"), task, "--resume", f"--out={folder}"]
+    return command + [f"--{name}={value}" for name, value in options.items()]
+
+
 def read_run(folder):
     with (folder / "progress.csv").open() as file:
         rows = list(csv.DictReader(file))
-    curve = {key: np.array([row[key] for row in rows], float) for key in ("steps", *COLUMNS)}
+    curve = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
     return json.loads((folder / "summary.json").read_text()), curve
 
 
@@ -85,7 +97,7 @@ def table(fixed, runs):
         cells = [spread([summary[column] for summary, _ in seeds]) for column in COLUMNS]
         marks = [steps_to(curve, np.mean(finals)) if finals else ("", "") for _, curve in seeds]
         rows.append([method, *cells, *map(", ".join, zip(*marks, strict=True))])
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+    return markdown(header, rows)
 
 
 def curves(fixed, runs):
@@ -121,13 +133,10 @@ def main(
     for seed in seeds:
         for method in methods:
             folder = out / f"{method}-{steps}-{seed}"
+            options = {"method": method, "seed": seed, "steps": steps, "threads": threads}
+            options |= {"evaluation-episodes": episodes} | (PPO if method == "ppo" else {})
             if not (folder / "summary.json").exists():
-                # A process for each run, because envpool never frees an engine.
-                command = [Path(sys.executable).with_name("appo-train"), task, "--resume"]
-                options = {"method": method, "seed": seed, "steps": steps, "out": folder}
-                options |= {"evaluation-episodes": episodes, "threads": threads}
-                options |= PPO if method == "ppo" else {}
-                subprocess.run(command + [f"--{k}={v}" for k, v in options.items()], check=True)
+                subprocess.run(training(task, folder, options), check=True)
             runs[method].append(read_run(folder))
             if (used := runs[method][-1][0]["episodes"]) != episodes:
                 sys.exit(f"{folder} was evaluated on {used} episodes. Choose another --out.")

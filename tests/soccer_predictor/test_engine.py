@@ -122,7 +122,7 @@ appo.train("soccer-academy", steps=1000, envs=2, evaluation_episodes=8)
 # The run has its own copy of the CNN.
 shutil.move("home", "moved")
 del soccer_predictor.academy_prior.model
-main(["play"])
+main(["play", "academy"])
 """
     own = {"SOCCER_PREDICTOR_HOME": str(tmp_path / "home"), "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | own, check=True)
@@ -141,6 +141,29 @@ main(["play"])
     assert 0 < float(last["alpha"]) < 1
     with Image.open(run / "agent-1000.gif") as film:
         assert film.n_frames > 5
+
+
+def test_the_attack_trains_and_its_gif_is_of_an_episode_that_completes_it(
+    tmp_path, monkeypatch, capsys
+):
+    """The script stands in for an agent that has trained for long enough."""
+    model = soccer.Model.untrained("trail", goals=True)
+    monkeypatch.setitem(vars(soccer.attack_prior), "model", model)
+    options = {"steps": 256, "envs": 2, "evaluation_episodes": 2, "screen": False, "scout": False}
+    appo.train("soccer-attack", out=tmp_path, machine=appo.Machine(threads=1), **options)
+    step, draw_game, drawn = soccer.PassingGames.step, soccer.draw_game, []
+    monkeypatch.setattr(
+        soccer.PassingGames, "step", lambda own, _: step(own, soccer.expert(own.frames, "attack"))
+    )
+    monkeypatch.setattr(soccer, "draw_game", lambda *a, **k: drawn.append(a) or draw_game(*a, **k))
+    main(["play", "--out", str(tmp_path)])
+    assert "the first that does" in capsys.readouterr().out
+    ((frames, path),) = drawn
+    events = soccer.find_events(frames)
+    assert events.received.sum() >= 2 and events.goal[-1] and not events.lost.any()
+    with Image.open(path) as film:
+        film.seek(film.n_frames - 1)
+        assert (film.n_frames, film.info["duration"]) == (len(frames), 1500)
 
 
 @pytest.mark.parametrize("command", ["record academy games", "play"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import appo
-from soccer_predictor import Frames, find_events, pass_labels
+from soccer_predictor import Frames, find_events, find_signals, pass_labels
 from soccer_predictor.game._events import EventFinder
 
 
@@ -73,7 +73,25 @@ def test_labels_look_ahead_and_satisfy_eq_32(frames):
     assert np.flatnonzero(satisfied).tolist() == list(range(7, 26))
 
 
-@pytest.mark.parametrize("name", ["soccer-academy", "soccer-11v11"])
+@pytest.mark.parametrize("name", ["soccer-attack", "soccer-academy", "soccer-11v11"])
 def test_the_tasks_forecast_is_as_long_as_the_labels(frames, name):
     task = appo.load_task(name)
     assert task.parse(task.forecast).horizon + 1 == pass_labels(frames("a")).shape[1]
+
+
+@pytest.mark.parametrize(
+    ("script", "met"),
+    [
+        ("a..b..c..G", True),
+        ("a..b..G", False),
+        ("a..b..c.x.G", False),
+        ("a..b##b.c.G", False),
+        ("a..b" + "." * 30 + "c.G", True),
+        ("a..b" + "." * 31 + "c.G", False),
+        ("a.b.c" + "." * 101 + "G", False),
+    ],
+)
+def test_the_attack_is_two_quick_passes_and_then_a_goal(frames, script, met):
+    task = appo.load_task("soccer-attack")
+    assert task.parse(task.formula).satisfied(find_signals(frames(script))) == met
+    assert (task.env_reward, set(task.settings)) == (0, {"steps", "envs"})

@@ -10,7 +10,7 @@ from scipy.special import expit
 import soccer_predictor as soccer
 from soccer_predictor import Game, Model, SoccerError
 from soccer_predictor.predictor import _model
-from soccer_predictor.predictor._samples import mirrored, split
+from soccer_predictor.predictor._samples import goal_labels, mirrored, split
 from soccer_predictor.predictor._scores import average_precision, calibration_error
 from soccer_predictor.predictor._training import _platt
 
@@ -50,6 +50,29 @@ def test_games_with_no_actions_and_gaps_in_the_ball_train_too(rallies):
     assert np.isnan(scores.action_accuracy)
 
 
+def test_goal_labels_by_hand(frames):
+    labels = goal_labels([Game(frames("a" * 22 + "Gx"), np.zeros(24, int), "")])
+    assert labels.sum(axis=1).tolist() == [0, 0, *range(1, 21), 0, 0]
+    assert labels[20].tolist() == [False] + [True] * 19
+
+
+def test_goals_are_foreseen_where_that_is_asked_for(model, rallies, frames, tmp_path):
+    """The ball creeps up to the goal."""
+    games = []
+    for number, wait in enumerate(range(50, 70)):
+        x = np.arange(-wait, 5) + 50
+        game = frames("a..b".ljust(wait + 4, "b") + "G", np.column_stack([x, 0 * x]))
+        games.append(Game(game, np.zeros(len(x), int), f"attack {number}"))
+    soccer.fit(games, "coordinates", goals=True, epochs=60, quiet=True).save(tmp_path / "model")
+    scores = soccer.score(loaded := soccer.load_model(tmp_path / "model"), games)
+    assert scores.goal_precision > 0.9 > 2 * scores.goal_base_rate
+    chances = loaded.predict(games[0].frames).goal
+    assert chances[-12, 1] < 0.5 < chances[-12, -1] and chances[0].max() < 0.1
+    assert np.isnan(soccer.score(model, games).goal_precision)
+    with pytest.raises(SoccerError, match="hold no goal"):
+        soccer.fit(rallies, goals=True)
+
+
 def test_views_of_the_same_play_stay_on_one_side_of_the_split(rallies):
     parts = [{game.source for game in part} for part in split(rallies + rallies)]
     assert [len(part) for part in parts] == [14, 3, 3]
@@ -58,7 +81,7 @@ def test_views_of_the_same_play_stay_on_one_side_of_the_split(rallies):
         split(rallies[:2] * 2)
 
 
-@pytest.mark.parametrize("scenario", ["academy", "11v11"])
+@pytest.mark.parametrize("scenario", ["attack", "academy", "11v11"])
 def test_a_mirrored_game_has_mirrored_images_and_the_experts_mirrored_actions(frames, scenario):
     def expert(game):
         return soccer.expert(game, scenario, np.random.default_rng(0))

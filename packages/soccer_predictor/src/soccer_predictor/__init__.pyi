@@ -25,6 +25,7 @@ from .predictor._scores import score as score
 from .predictor._training import fit as fit
 from .tasks._prior import CnnPrior as CnnPrior
 from .tasks._prior import academy_prior as academy_prior
+from .tasks._prior import attack_prior as attack_prior
 from .tasks._prior import eleven_prior as eleven_prior
 from .tracking._match import Match as Match
 from .tracking._providers import from_kloppy as from_kloppy

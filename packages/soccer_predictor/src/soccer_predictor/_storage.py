@@ -15,7 +15,8 @@ from soccer_predictor._arrays import Array
 from soccer_predictor._errors import SoccerError
 
 SUFFIX = ".safetensors"
-VERSION = "1"
+_VERSIONS = {"recorded game": ("1",), "pass predictor": ("1", "2")}
+"""Those that are read, of which the last is written. From 2 on, a predictor may foresee goals."""
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def _refusing(folder: Path) -> Iterator[None]:
 def write_arrays(path: Path, kind: str, arrays: dict[str, Array], notes: dict[str, str]) -> None:
     """Store arrays and text, with a checksum. Reading them back runs no code."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    notes = notes | {"kind": kind, "version": VERSION, "checksum": _checksum(arrays)}
+    notes = notes | {"kind": kind, "version": _VERSIONS[kind][-1], "checksum": _checksum(arrays)}
     write_new(path, save(arrays, notes))
 
 
@@ -71,8 +72,9 @@ def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, str]
         raise SoccerError(f"{path} is damaged, or is not a {kind}: {error}. {advice}") from None
     if notes.get("kind") != kind:
         raise SoccerError(f"{path} is not a {kind}.")
-    if (version := notes.get("version")) != VERSION:
-        raise SoccerError(f"{path} is of format version {version}, and not {VERSION}.")
+    if (version := notes.get("version")) not in _VERSIONS[kind]:
+        known = " or ".join(_VERSIONS[kind])
+        raise SoccerError(f"{path} is of format version {version}, and not {known}.")
     if notes.get("checksum") != _checksum(arrays):
         raise SoccerError(f"{path} is damaged: its checksum does not match. {advice}")
     return arrays, notes

@@ -20,14 +20,14 @@ from soccer_predictor.game._images import FADE
 from soccer_predictor.tracking._match import Match
 from soccer_predictor.tracking._table import Layout
 
-Scenario = Literal["academy", "11v11"]
+Scenario = Literal["attack", "academy", "11v11"]
 Provider = Literal["table", "metrica", "metrica-epts", "skillcorner", "sportec"]
 FlatLayout = Annotated[Layout, tyro.conf.arg(name="")]
 _PLAIN = Layout()
 
 
 def play(
-    scenario: Positional[Scenario] = "academy", out: Path | None = None, steps: int | None = None
+    scenario: Positional[Scenario] = "attack", out: Path | None = None, steps: int | None = None
 ) -> None:
     """Go from nothing to a trained agent and a GIF of it. Run it again after an interruption.
 
@@ -36,13 +36,23 @@ def play(
         out: The run's folder, by default runs/soccer-SCENARIO-appo-0.
         steps: Steps of APPO, by default the task's.
     """
+    from soccer_predictor.game._display import MOST_SECONDS
+    from soccer_predictor.tasks._showing import show
+
     changes = {} if steps is None else {"steps": steps}
     run = appo.train(f"soccer-{scenario}", out=out, resume=True, **changes)  # type: ignore[arg-type]
     gif = run.folder / f"agent-{run.summary['steps']}.gif"
+    rates = (run.summary[f"{name}_per_1000"] for name in ("passes", "losses"))
+    print("{:.1f} passes and {:.1f} losses in 1,000 steps.".format(*rates))
+    if scenario == "attack":
+        print(f"The agent completes the task in {run.summary['success_rate']:.0%} of its episodes.")
     if not gif.exists():
-        appo.evaluate(run.folder, episodes=1, video=gif)
-    passes, losses = (run.summary[f"{name}_per_1000"] for name in ("passes", "losses"))
-    print(f"{passes:.1f} passes and {losses:.1f} losses in 1,000 steps. See {gif}.")
+        frames, number, satisfied = show(run.folder)
+        soccer.draw_game(frames, gif, seconds=MOST_SECONDS)
+        if scenario == "attack":
+            which = "the first that does" if satisfied else "because none up to it does"
+            print(f"The GIF shows episode {number}, {which}.")
+    print(f"See {gif}.")
 
 
 def record(
@@ -175,6 +185,7 @@ def fit(
     folder: Positional[Path],
     model: Positional[Path],
     view: Literal["trail", "frame", "coordinates"] = "trail",
+    goals: bool = False,
     epochs: int = 6,
     seed: int = 0,
     device: str = "cpu",
@@ -185,13 +196,14 @@ def fit(
         folder: Recorded or imported games.
         model: A new file for the model.
         view: What it sees. The last two are the baselines.
+        goals: Foresee goals as well as passes.
         epochs: Passes over the games.
         seed: The seed of the split and of the training.
         device: Where to train, such as cuda.
     """
     check_new(model)
     games = soccer.read_games(folder)
-    fitted = soccer.fit(games, view, seed=seed, epochs=epochs, device=device)
+    fitted = soccer.fit(games, view, goals=goals, seed=seed, epochs=epochs, device=device)
     fitted.save(model)
     print(soccer.score(fitted, games))
 

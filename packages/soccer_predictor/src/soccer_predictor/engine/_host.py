@@ -31,6 +31,8 @@ if __name__ == "__main__":
     # A run answers these by finishing its rollout and saving, for which it needs its games.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    # Where JAX is installed envpool would import it, which takes 120 MB and is of no use here.
+    sys.modules["jax"] = None  # type: ignore[assignment]
     # envpool warns about its own spaces, which nothing here reads.
     warnings.simplefilter("ignore")
     with suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as channel:

@@ -1,5 +1,6 @@
 """envpool's games in a process of their own, because only its end frees the 57 MB of each."""
 
+import ctypes
 import os
 import pickle
 import subprocess
@@ -21,6 +22,7 @@ class Pool:
     """What `envpool.make_gymnasium` makes of these arguments."""
 
     def __init__(self, name: str, **options: int) -> None:
+        _return_freed_memory()
         # Not multiprocessing: it would run the user's script again, and a vector environment's
         # workers may have no children by it.
         self._process = subprocess.Popen(
@@ -58,6 +60,12 @@ class Pool:
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps some 200 MB of freed images, which the new process could not use."""
+    if os.name == "posix" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _stop(process: "subprocess.Popen[bytes]", parent: int) -> None:

@@ -12,7 +12,7 @@ from scipy.special import expit
 from soccer_predictor._arrays import Array, Floats
 from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import read_arrays, write_arrays
-from soccer_predictor.game._frames import Frames
+from soccer_predictor.game._frames import ACTIONS, Frames
 from soccer_predictor.game._images import SHAPE
 from soccer_predictor.predictor._networks import DEADLINE, PASS_OUTPUTS, Cnn, on_coordinates
 from soccer_predictor.predictor._samples import View, inputs
@@ -32,6 +32,8 @@ class Forecast(NamedTuple):
     """(n, d): the same if it does not, so that the pass has yet to be kicked."""
     action_logits: Floats
     """(n, 19)"""
+    goal: Floats = np.empty((0, 0))
+    """(n, d): the chance of having scored by each of the next d frames. (n, 0) if not known."""
 
     @property
     def chances(self) -> Floats:
@@ -42,22 +44,26 @@ class Forecast(NamedTuple):
 
 @dataclass
 class Model:
-    """A pass predictor."""
+    """A predictor of passes, and perhaps of goals."""
 
     view: View
     network: torch.nn.Module
     calibration: Floats
-    """(2, 2d + 1): a slope and an offset for each logit of `pass`."""
+    """A slope and an offset for each of the 2d + 1 logits of `pass`, and then the d of a goal."""
     seen: list[str]
     """The sources of the games that it was fitted or calibrated on, and may not be scored on."""
 
     @classmethod
-    def untrained(cls, view: View) -> Self:
+    def untrained(cls, view: View, *, goals: bool = False) -> Self:
         if view not in get_args(View):
             raise SoccerError(f"Unknown view {view!r}. Choose from {', '.join(get_args(View))}.")
-        network = on_coordinates() if view == "coordinates" else Cnn()
-        ones = np.ones(PASS_OUTPUTS)
+        ones = np.ones(PASS_OUTPUTS + DEADLINE * goals)
+        network = (on_coordinates if view == "coordinates" else Cnn)(len(ones))
         return cls(view, network, np.array([ones, 0 * ones]), [])
+
+    @property
+    def foresees_goals(self) -> bool:
+        return bool(self.calibration.shape[1] > PASS_OUTPUTS)
 
     def __call__(self, seen: Array) -> Forecast:
         """The forecast from a batch of images, or of coordinates if that is the model's view."""
@@ -66,10 +72,10 @@ class Model:
         with torch.inference_mode():
             batches = torch.split(torch.from_numpy(np.ascontiguousarray(seen)), _BATCH)
             logits = torch.cat([self.network(batch) for batch in batches]).numpy()
-        passes, actions = np.split(logits, [PASS_OUTPUTS], axis=1)
-        chances = expit(passes * self.calibration[0] + self.calibration[1])
-        now, after_kick, before_kick = np.split(chances, [1, DEADLINE + 1], axis=1)
-        return Forecast(now, after_kick, before_kick, actions)
+        events, actions = np.split(logits, [-ACTIONS], axis=1)
+        chances = expit(events * self.calibration[0] + self.calibration[1])
+        *passes, goal = np.split(chances, [1, DEADLINE + 1, PASS_OUTPUTS], axis=1)
+        return Forecast._make([*passes, actions, goal])
 
     def predict(self, frames: Frames) -> Forecast:
         """The forecast at each frame of one game."""
@@ -83,7 +89,7 @@ class Model:
     @classmethod
     def of_arrays(cls, view: View, arrays: dict[str, Array]) -> Self:
         with torch.random.fork_rng(devices=[]):
-            model = cls.untrained(view)
+            model = cls.untrained(view, goals=arrays["calibration"].shape[-1] > PASS_OUTPUTS)
         model.calibration = arrays["calibration"]
         names = model.network.state_dict()
         model.network.load_state_dict({name: torch.tensor(arrays[name]) for name in names})

@@ -11,8 +11,6 @@ DEADLINE = 20
 """d of eq. 32, in frames."""
 PASS_OUTPUTS = 2 * DEADLINE + 1
 """Logits of `pass` now, and at each of the next d frames if it holds now and if it does not."""
-OUTPUTS = PASS_OUTPUTS + ACTIONS
-"""The two heads: passes, and the expert's actions."""
 _VIEW, _CLOSE = 48, 16
 
 
@@ -23,7 +21,7 @@ class Cnn(nn.Module):
     data and the time that a view of the whole image would need.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, chances: int) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(
             *(nn.Conv2d(3, 16, 4, 2, 1), nn.ReLU(inplace=True)),
@@ -31,10 +29,10 @@ class Cnn(nn.Module):
             *(nn.Conv2d(32, 32, 3, 2, 1), nn.ReLU(inplace=True)),
             nn.Flatten(),
         )
-        self.heads = _dense(32 * (_VIEW // 8) ** 2 + 3 * _CLOSE**2 + 2, 192)
+        self.heads = _dense(32 * (_VIEW // 8) ** 2 + 3 * _CLOSE**2 + 2, 192, chances)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits (n, OUTPUTS) from bytes (n, 3, rows, columns)."""
+        """Logits of the chances and then of the actions, from bytes (n, 3, rows, columns)."""
         count, _, rows, columns = images.shape
         # The ball is the brightest green: its trail has faded.
         ball = images[:, GREEN].flatten(1).argmax(dim=1)
@@ -50,13 +48,13 @@ class Cnn(nn.Module):
         return logits
 
 
-def on_coordinates() -> nn.Module:
-    return _dense(SIZE, 128)
+def on_coordinates(chances: int) -> nn.Module:
+    return _dense(SIZE, 128, chances)
 
 
-def _dense(inputs: int, hidden: int) -> nn.Module:
+def _dense(inputs: int, hidden: int, chances: int) -> nn.Module:
     return nn.Sequential(
         *(nn.Linear(inputs, hidden), nn.ReLU()),
         *(nn.Linear(hidden, hidden), nn.ReLU()),
-        nn.Linear(hidden, OUTPUTS),
+        nn.Linear(hidden, chances + ACTIONS),
     )

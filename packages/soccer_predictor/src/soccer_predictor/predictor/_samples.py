@@ -68,6 +68,15 @@ def pass_labels(frames: Frames) -> Mask:
     return sliding_window_view(passing, DEADLINE + 1)
 
 
+def goal_labels(games: Sequence[Game]) -> Mask:
+    """(n, d): at the frames with a ball, whether we have scored by each of the d after it."""
+    parts = []
+    for game in games:
+        goals = np.pad(find_events(game.frames).goal[1:], (0, DEADLINE))
+        parts.append(sliding_window_view(goals, DEADLINE)[game.frames.has_ball])
+    return np.logical_or.accumulate(np.concatenate(parts), axis=1)
+
+
 def labels(games: Sequence[Game]) -> tuple[Mask, Ints]:
     """The concrete-time labels of frames with a ball: passes (n, d + 1), and actions (n,)."""
     passes = [pass_labels(game.frames)[game.frames.has_ball] for game in games]

@@ -1,7 +1,7 @@
 """How good a model is on games that it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from soccer_predictor.game._events import find_events
 from soccer_predictor.game._frames import Game
 from soccer_predictor.predictor._model import Forecast, Model
 from soccer_predictor.predictor._networks import DEADLINE
-from soccer_predictor.predictor._samples import as_known, labels
+from soccer_predictor.predictor._samples import as_known, goal_labels, labels
 
 THRESHOLD = 0.7
 """Of eq. 32."""
@@ -49,6 +49,9 @@ class Scores:
     """NaN where the expert's actions are not known."""
     commonest_action: float
     """The accuracy of always choosing the commonest action."""
+    goal_precision: float = np.nan
+    """The average precision for a goal within d steps, on all frames. NaN if not foreseen."""
+    goal_base_rate: float = np.nan
 
     @property
     def early(self) -> tuple[float, float]:
@@ -75,6 +78,11 @@ class Scores:
                 f"Chances of {THRESHOLD} or more average {self.confident_chance:.3f}, "
                 f"and {self.confident_frequency:.3f} of them came true."
             )
+        if not np.isnan(self.goal_precision):
+            lines.append(
+                f"A goal within {DEADLINE} steps: average precision {self.goal_precision:.3f}, "
+                f"base rate {self.goal_base_rate:.3f}."
+            )
         if not np.isnan(self.action_accuracy):
             lines.append(
                 f"Action accuracy {self.action_accuracy:.3f}, "
@@ -97,7 +105,7 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
     def precisions(ranks: Floats) -> list[float]:
         return list(map(average_precision, ranks[before].T, truths[before, 1:].T))
 
-    return Scores(
+    scores = Scores(
         games=len({game.source for game in games}),
         frames=len(truths),
         passes=sum(int(find_events(game.frames).received.sum()) for game in games),
@@ -110,6 +118,11 @@ def score(model: Model, games: Sequence[Game]) -> Scores:
         action_accuracy=_mean((logits.argmax(axis=1) == actions)[known]),
         commonest_action=_mean(actions[known] == np.bincount(actions[known], minlength=1).argmax()),
     )
+    if not (model.foresees_goals and all(game.frames.has_score for game in games)):
+        return scores
+    scored = goal_labels(games)[:, -1]
+    precision = average_precision(forecast.goal[:, -1], scored)
+    return replace(scores, goal_precision=precision, goal_base_rate=_mean(scored))
 
 
 def forecasts(model: Model, games: Sequence[Game]) -> Forecast:

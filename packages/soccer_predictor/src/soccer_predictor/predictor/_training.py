@@ -12,15 +12,23 @@ from tqdm import tqdm
 
 from soccer_predictor._arrays import Floats, Ints, Mask
 from soccer_predictor._errors import SoccerError
-from soccer_predictor.game._frames import Game
+from soccer_predictor.game._frames import ACTIONS, Game
 from soccer_predictor.predictor._model import Model
 from soccer_predictor.predictor._networks import DEADLINE, PASS_OUTPUTS
-from soccer_predictor.predictor._samples import View, as_known, inputs, labels, mirrored, split
+from soccer_predictor.predictor._samples import (
+    View,
+    as_known,
+    goal_labels,
+    inputs,
+    labels,
+    mirrored,
+    split,
+)
 from soccer_predictor.predictor._scores import forecasts
 
 EPOCHS = 6
 _MINIBATCH, _RATE, _DECAY = 128, 2e-3, 0.05
-_PASS_WEIGHT = 4.0
+_CHANCE_WEIGHT = 4.0 / PASS_OUTPUTS
 _CHUNK = 16_000
 """About this many images exist at a time, whatever the number of games."""
 
@@ -29,21 +37,29 @@ def fit(
     games: Sequence[Game],
     view: View = "trail",
     *,
+    goals: bool = False,
     epochs: int = EPOCHS,
     seed: int = 0,
     device: str = "cpu",
     quiet: bool = False,
 ) -> Model:
-    """Train on 70% of the games and calibrate on 15%. The rest are left for `score`."""
+    """Train on 70% of the games and calibrate on 15%. The rest are left for `score`.
+
+    With `goals` it foresees those too, which only the engine's games show.
+    """
     if epochs < 1 or seed < 0:
         raise SoccerError("epochs must be positive, and the seed zero or more.")
     training, validation, _ = split(games, seed)
     passes, _ = labels(training)
     if not passes.any():
         raise SoccerError("The games to train on hold no completed pass.")
+    if goals and not all(game.frames.has_score for game in games):
+        raise SoccerError("Goals can't be learned from a real match, whose score is not known.")
+    if goals and not goal_labels(training).any():
+        raise SoccerError("The games to train on hold no goal of ours.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        model = Model.untrained(view)
+        model = Model.untrained(view, goals=goals)
     try:
         model.network.to(device)
     except (RuntimeError, AssertionError) as error:
@@ -54,7 +70,7 @@ def fit(
         desc=f"Training on the {view}", total=total, unit="frame", disable=quiet or None
     ) as bar:
         for _ in range(epochs):
-            for minibatch in _minibatches(training, view, rng):
+            for minibatch in _minibatches(training, model, rng):
                 seen, *targets = (column.to(device) for column in minibatch)
                 done += len(seen)
                 share = done / total
@@ -64,38 +80,52 @@ def fit(
                 optimiser.step()
                 bar.update(len(seen))
     model.network.cpu()
-    chances = np.concatenate(forecasts(model, validation)[:-1], axis=1)
-    truths, applies, _ = _targets(validation)
+    now, after_kick, before_kick, _, goal = forecasts(model, validation)
+    chances = np.hstack([now, after_kick, before_kick, goal])
+    truths, applies, _ = _targets(validation, goals)
     model.calibration = np.array(list(map(_platt, chances.T, truths.T, applies.T))).T
     model.seen = sorted({game.source for game in (*training, *validation)})
     return model
 
 
-def _targets(games: list[Game]) -> tuple[Mask, Mask, Ints]:
-    """Each pass output's truth and whether its condition holds, (n, 2d + 1), and the actions."""
+def _targets(games: list[Game], goals: bool) -> tuple[Mask, Mask, Ints]:
+    """Each chance's truth and whether its condition holds, and the actions."""
     passes, actions = labels(games)
-    now = passes[:, :1]
-    applies = np.hstack([np.ones_like(now), now.repeat(DEADLINE, 1), ~now.repeat(DEADLINE, 1)])
-    return np.hstack([passes, passes[:, 1:]]), applies, actions
+    now, scored = passes[:, :1], goal_labels(games) if goals else passes[:, :0]
+    ahead = now.repeat(DEADLINE, 1)
+    applies = np.hstack([np.ones_like(now), ahead, ~ahead, np.ones_like(scored)])
+    return np.hstack([passes, passes[:, 1:], scored]), applies, actions
 
 
 def _loss(logits: Tensor, truths: Tensor, applies: Tensor, actions: Tensor) -> Tensor:
-    passing, choices = logits[:, :PASS_OUTPUTS], logits[:, PASS_OUTPUTS:]
-    passes = functional.binary_cross_entropy_with_logits(passing, truths.float(), applies.float())
+    events, choices = logits[:, :-ACTIONS], logits[:, -ACTIONS:]
+    chances = functional.binary_cross_entropy_with_logits(
+        events, truths.float(), applies.float(), reduction="sum"
+    )
     # A real match has no actions, and a mean over none would be NaN.
     cloning = functional.cross_entropy(choices, actions, ignore_index=-1, reduction="sum")
-    return _PASS_WEIGHT * passes + cloning / len(actions)
+    return (_CHANCE_WEIGHT * chances + cloning) / len(actions)
 
 
-def _minibatches(games: list[Game], view: View, rng: np.random.Generator) -> Iterator[list[Tensor]]:
+def _minibatches(
+    games: list[Game], model: Model, rng: np.random.Generator
+) -> Iterator[list[Tensor]]:
     """One pass over the games, each mirrored or not by chance."""
     chunks = min(-(-sum(map(len, games)) // _CHUNK), len(games))
     for numbers in np.array_split(rng.permutation(len(games)), chunks):
         chunk = [mirrored(games[n]) if rng.random() < 0.5 else games[n] for n in numbers]
-        seen = np.concatenate([inputs(as_known(g), view)[g.frames.has_ball] for g in chunk])
-        columns, order = (seen, *_targets(chunk)), rng.permutation(len(seen))
-        for picks in np.array_split(order, -(-len(order) // _MINIBATCH)):
-            yield [torch.from_numpy(column[picks]) for column in columns]
+        yield from _shuffled(chunk, model, rng)
+
+
+def _shuffled(games: list[Game], model: Model, rng: np.random.Generator) -> Iterator[list[Tensor]]:
+    """These games' images are freed before the next ones are drawn."""
+    targets, like = _targets(games, model.foresees_goals), inputs(games[0].frames[:1], model.view)
+    # Joining the games' images would hold them twice.
+    rows = (row for g in games for row in inputs(as_known(g), model.view)[g.frames.has_ball])
+    seen = np.fromiter(rows, (like.dtype, like.shape[1:]), len(targets[0]))
+    columns, order = (seen, *targets), rng.permutation(len(seen))
+    for picks in np.array_split(order, -(-len(order) // _MINIBATCH)):
+        yield [torch.from_numpy(column[picks]) for column in columns]
 
 
 def _platt(chances: Floats, truths: Mask, applies: Mask) -> Floats:

@@ -13,6 +13,7 @@ from soccer_predictor._arrays import Array, Floats, Mask, Pixels
 from soccer_predictor._errors import SoccerError
 from soccer_predictor._storage import SUFFIX, locked
 from soccer_predictor.engine._recording import record
+from soccer_predictor.engine._scenarios import scenario_named
 from soccer_predictor.predictor._model import Forecast, Model, load_model
 from soccer_predictor.predictor._training import fit
 
@@ -28,7 +29,8 @@ class CnnPrior:
     """An `appo.OfflinePolicy` and an `appo.Predictor` in one, for a scenario.
 
     On first use it loads `model.safetensors` from `folder`, by default the scenario's under
-    `home()`. If there is none, it records the expert for `steps` and trains one.
+    `home()`. If there is none, it records the expert for `steps` and trains one, which foresees
+    goals too if the expert is one that attacks.
     """
 
     stride = 1
@@ -49,8 +51,10 @@ class CnnPrior:
         if not path.exists():
             with locked(self.folder):
                 if not path.exists():
-                    games = self.folder / "games"
-                    fit(record(self.scenario, games, self.steps, limit=self.limit)).save(path)
+                    games = record(
+                        self.scenario, self.folder / "games", self.steps, limit=self.limit
+                    )
+                    fit(games, goals=scenario_named(self.scenario).script == "attacking").save(path)
         if (model := load_model(path)).view != "trail":
             raise SoccerError(f"{path} sees the {model.view}, and the game gives the trail.")
         return model
@@ -68,8 +72,15 @@ class CnnPrior:
         return self._forecast(state).action_logits
 
     def predict(self, state: State, signals: dict[str, Array]) -> dict[str, Array]:
-        """The word of eq. 32: the chance of `pass` now, and at each of the next d steps."""
-        return {"pass": self._forecast(state).chances}
+        """The word of eq. 32: the chance of `pass` now, and at each of the next d steps.
+
+        `goal` is the chance of having scored by then, and `stage` the stages that are met now.
+        """
+        forecast = self._forecast(state)
+        word = {"pass": forecast.chances, "stage": state.stage[:, None]}
+        if self.model.foresees_goals:
+            word["goal"] = np.pad(forecast.goal, ((0, 0), (1, 0)))
+        return word
 
     def reset(self, mask: Mask) -> None:
         """The image holds the history, so there is nothing to forget."""
@@ -82,5 +93,6 @@ class CnnPrior:
         return last[1]
 
 
+attack_prior = CnnPrior("attack", steps=60_000, limit=163)
 academy_prior = CnnPrior("academy", steps=60_000)
 eleven_prior = CnnPrior("11v11", steps=80_000, limit=1000)
