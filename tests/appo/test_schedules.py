@@ -35,11 +35,18 @@ def test_the_rate_falls_with_the_steps_and_with_success(steps, success, rate):
 )
 def test_the_discount_rises_as_guidance_fades(changes, horizon, steps, gamma, guidance):
     settings = appo.Settings(**{"steps": 1000, "gamma": 0.998, "guidance": True} | changes)
-    assert shaping_rates(settings, steps, horizon) == pytest.approx((gamma, guidance))
+    assert shaping_rates(settings, steps, horizon, 0.25) == pytest.approx((gamma, guidance))
 
 
-def test_a_run_follows_the_schedule_of_guidance(corridor, tmp_path):
-    appo.train(corridor(), out=tmp_path, steps=800, envs=5, rollout=20, evaluation_episodes=1)
+def test_guidance_fades_only_as_far_as_there_is_success():
+    settings = appo.Settings(steps=1000, gamma=0.99, guidance=True)
+    found = [shaping_rates(settings, 900, 99, success).guidance for success in (0, 0.1, 0.25, 1)]
+    assert found == pytest.approx([1, 0.6, 0, 0])
+
+
+def test_with_the_environments_reward_guidance_fades_by_the_budget_alone(corridor, tmp_path):
+    task = corridor(env_reward=1.0)
+    appo.train(task, out=tmp_path, steps=800, envs=5, rollout=20, evaluation_episodes=1)
     # Random play takes the first 200 steps, and each rollout 100 more.
     expected = [1, 1, 0.75, 0.4375, 0.125, 0]
     assert read_progress(tmp_path)["guidance"] == pytest.approx(expected)

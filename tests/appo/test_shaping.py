@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from appo.environment._problem import Problem
+from appo.reward._guidance import HELD, MISHAP, NEARER, NEAREST, RETREAT, guidance_weight
 from appo.reward._shaping import (
     POTENTIAL_WEIGHT,
     Rates,
     Shaping,
-    guidance_weight,
     potential_reward,
     printed_reward,
 )
@@ -89,7 +89,8 @@ def test_guidance_puts_every_success_above_every_failure(corridor, arena):
 
 
 def test_guidance_pays_nothing_for_stalling(corridor, arena):
-    plans = [[0] * wait + [1] * (8 - wait) for wait in range(4)]
+    """Pay starts from the first sample, which follows the first action."""
+    plans = [[0] * wait + [1] * (8 - wait) for wait in range(1, 5)]
     total = paid(arena, corridor("[H^1 x > 2.5]^[0,7]"), plans).sum(axis=0)
     assert (np.diff(total) < 0).all()
 
@@ -100,6 +101,55 @@ def test_guidance_makes_a_crash_worse_than_any_way_of_going_on(tape, arena):
         return paid(arena, task, [[0] * len(values)]).sum()
 
     assert total([-1, -0.1], True) < total([-1, -0.1, -50, -50, -50], False)
+
+
+def guidance(arena, task, count):
+    """What guidance pays for each of the first samples, with margins on a scale of 1."""
+    envs = arena(task, 1, Shaping(np.ones(len(Problem.of(task).formula.predicates))))
+    return [envs.step(np.zeros((1, 1), np.float32)).shaping.item() for _ in range(count)]
+
+
+def test_guidance_pays_the_fall_in_distance_and_the_hold(tape, arena):
+    """The gaps 4, 1 and 0 are the distances 2, 1 and 0."""
+    found = guidance(arena, tape("[H^1 x > 0]^[0,9]", [-4, -1, -4, 1, 1, 1]), 5)
+    back = 2 * NEARER + NEAREST
+    assert found == pytest.approx([0, NEARER + NEAREST, -NEARER, back + HELD / 2, HELD / 2])
+
+
+@pytest.mark.parametrize(
+    "formula", ["[x > 5]^[0,9] while x < 9", "[x > 5]^[0,9] & H^9 x < 9", "always x < 9"]
+)
+def test_a_side_condition_earns_nothing_by_lasting_and_costs_when_it_breaks(tape, arena, formula):
+    found = guidance(arena, tape(formula, [4, 4, 4, 4, 9, 4]), 5)
+    approach = 0 if "always" in formula else NEARER + NEAREST
+    assert found == pytest.approx([0, 0, 0, 0, approach - RETREAT - MISHAP])
+
+
+def test_a_missed_deadline_costs_nothing(tape, arena):
+    assert guidance(arena, tape("[H^1 x > 0]^[0,3]", [-1] * 9), 4) == [0] * 4
+
+
+@pytest.mark.parametrize(
+    ("formula", "keys"),
+    [
+        ("[x > 0]^[0,3] then [x < -5]^[0,3]", {"mode": "repeat"}),
+        ("always ([x > 0]^[0,30] & [x < -5]^[0,30])", {}),
+        ("[H^1 x > 0 then x < -5]^[0,30]", {}),
+    ],
+)
+def test_camping_at_a_goal_earns_nothing(tape, arena, formula, keys):
+    assert sum(guidance(arena, tape(formula, [1] * 25, **keys), 20)[3:]) == pytest.approx(0)
+
+
+def test_a_patrol_is_paid_for_each_leg(tape, arena):
+    task = tape("always ([x > 2]^[0,9] & [x < -2]^[0,9])", [1, 1, 1, 3, -1, -1, -3, 1, 1, 3, 3])
+    found = guidance(arena, task, 10)
+    assert min(found) == 0 and min(found[t] for t in (3, 6, 9)) > HELD / 2
+
+
+def test_a_rule_that_is_never_triggered_pays_nothing(tape, arena):
+    task = tape("always (x > 9 -> [x < 0]^[0,5])", [3, -1, 3, -1, 2, 1, 3, -1])
+    assert guidance(arena, task, 7) == [0] * 7
 
 
 def test_training_ends_on_the_true_objective():

@@ -69,5 +69,12 @@ def test_a_later_goal_is_seen_at_once_and_a_reset_leaves_it():
     goals = progress.goals
     assert goals.lengths.tolist() == [1, 4]
     assert goals.reached.tolist() == [[False, True], [False, False]]
-    nearness = [[np.exp(-2) / 1.5, 1], [np.exp(-1), np.exp(-2)]]
-    assert goals.nearness == pytest.approx(np.array(nearness))
+    assert goals.gaps.tolist() == [[1.5, 0], [0.5, 1]]
+
+
+def test_a_run_counts_the_samples_for_which_a_goal_has_been_reached():
+    progress, runs = twtl.Progress(twtl.parse("[a]^[0,9] then [H^3 b]^[0,9]")), []
+    for b in (True, True, False, True):
+        progress.update({"a": np.array([False]), "b": np.array([b])})
+        runs += progress.goals.runs.tolist()
+    assert runs == [[0, 1], [0, 2], [0, 0], [0, 1]]

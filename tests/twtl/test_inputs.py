@@ -145,3 +145,8 @@ def test_plans_read_earlier_values_vectors_and_words():
     assert twtl.verify(phi, road, 0).counterexample.nodes == [0, 3]
     with pytest.raises(twtl.TwtlError, match=r"cannot read prev\(A\)"):
         twtl.parse("prev(A)").automaton()
+
+
+def test_the_norm_of_small_integers_does_not_wrap():
+    trace = {"v": np.array([[120, 160]], np.uint8)}
+    assert twtl.parse("norm(v) > 0").robustness(trace) == 200

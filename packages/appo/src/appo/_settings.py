@@ -25,7 +25,7 @@ _PLAIN = {
     "screen": False,
     "scout": False,
 }
-_SHAPING = {"potential": "mean", "guidance": True}
+_SHAPING = {"potential": "mean", "guidance": True, "gae_lambda": 0.97}
 _MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
 _UPDATES: dict[str, Any] = {"rollout": 32, "epochs": 8, "gae_lambda": 0.95}
 # The best that benchmarks/tuning.py found for that baseline.
@@ -92,7 +92,7 @@ class Settings:
     gamma: float | None = None
     """The discount, which is lower under guidance. By default it follows from the horizon."""
     gae_lambda: float | None = None
-    """Lambda of eq. 12: 0.95, or 0.98 in bc-init."""
+    """Lambda of eq. 12: 0.97 in appo and shaping, 0.98 in bc-init, and otherwise 0.95."""
     clip: float = 0.2
     """Epsilon of eq. 11."""
     entropy: float = 0.0

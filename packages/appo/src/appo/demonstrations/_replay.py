@@ -11,6 +11,7 @@ from appo.demonstrations._demonstrations import Demonstrations
 from appo.environment._backends import Step
 from appo.environment._problem import Problem
 from appo.play._arena import Arena
+from appo.play._passage import Passage, take_step
 from appo.reward._referee import Episode, Referee
 from appo.reward._shaping import WHOLE, Rates, Shaping
 
@@ -36,6 +37,7 @@ class Experience(NamedTuple):
     whole: Mask
     """The steps that belong to those."""
     legal: Mask
+    passage: Passage
 
     def returns(self, rewards: Floats, gamma: float) -> Floats:
         """The discounted sum of some rewards, from each step to the end of its episode."""
@@ -55,10 +57,11 @@ def replay(
     problem = replace(problem, task=replace(problem.task, action_mask=None))
     lanes, legal = _Lanes(problem, demonstrations), demonstrations.legal
     arena = Arena(lanes, Referee(problem, lanes.count, shaping), lanes.count)
-    taken, finished = [], []
+    taken, passed, finished = [], [], []
     while (live := lanes.live.copy()).any():
         state, rows = arena.state, lanes.rows.copy()
-        ruling = arena.step(demonstrations.actions[rows], rates)
+        ruling, passage = take_step(arena, demonstrations.actions[rows], rates)
+        passed.append([column[live] for column in passage])
         whole = ruling.terminated | (state.steps + 1 == problem.episode_steps)
         finished += [episode for episode in ruling.episodes if (live & whole)[episode.env]]
         paid = (ruling.reward, ruling.shaping, state.steps)
@@ -73,7 +76,10 @@ def replay(
     named = dict(zip(problem.signal_names, signals, strict=True))
     actions, whole = demonstrations.actions[rows], np.isin(episode, episode[last])
     seen = (features, image, actions, rewards, shaped, steps)
-    return Experience(demonstrations, *seen, named, episode, finished, whole, legal[rows])
+    passage = Passage._make(np.concatenate(column)[order] for column in zip(*passed, strict=True))
+    next_legal = np.roll(legal, -1, axis=0) | demonstrations.ends[:, None]
+    passage = passage._replace(legal=next_legal[rows])
+    return Experience(demonstrations, *seen, named, episode, finished, whole, legal[rows], passage)
 
 
 class _Lanes:

@@ -58,7 +58,7 @@ class BestPolicy:
             if self._trial or self._clock - length >= max(e.steps for e in score.recent):
                 self._trial += ended
             if len(self._trial) >= _TRIAL_EPISODES:
-                self._judge(outcomes(self._trial))
+                self.judge(outcomes(self._trial))
                 self._trial, self._duration, self._clock = None, self._clock, 0
         else:
             rest = self._duration * (_REST if self.vouched >= SOLVED_RATE else 1)
@@ -77,10 +77,11 @@ class BestPolicy:
             past.append((score.steps, self._arrays()))
         while len(past) > 1 and past[1][0] <= score.steps - lag:
             past.popleft()
-        if (success, stages) > self._figures:
+        if (success, stages) > self._figures and not self.vouched:
             self._keep(past[0][1], success, stages, tried=False)
 
-    def _judge(self, found: dict[str, float]) -> None:
+    def judge(self, found: dict[str, float]) -> None:
+        """Take in the `outcomes` of a trial of the present state."""
         if (success := found["success_rate"]) < self._figures[0] - _RELAPSE:
             self._load(self.kept)
             # A state that has had no trial is gone back to once: it may be no better.

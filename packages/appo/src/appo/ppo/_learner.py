@@ -10,7 +10,7 @@ from appo._arrays import Groups
 from appo._errors import AppoError
 from appo._setup import CHOICE, START, Setup
 from appo.demonstrations._replay import replay
-from appo.play._figures import RECENT, SOLVED_RATE, Scoreboard, by_stage
+from appo.play._figures import RECENT, SOLVED_RATE, Scoreboard, by_stage, outcomes
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
 from appo.policy._storing import policy_groups, stored_policy
@@ -21,7 +21,7 @@ from appo.ppo._rollout import Collection, Rollout
 from appo.ppo._scaling import Scaling
 from appo.ppo._schedules import learning_rate, shaping_rates
 from appo.ppo._update import update
-from appo.prior._cloning import fit_critic
+from appo.prior._cloning import GOOD_RATE, fit_critic
 from appo.prior._earlier import earlier_policy
 from appo.prior._prior import Prior
 from appo.prior._trials import Trials, run_trials
@@ -70,15 +70,27 @@ class PpoLearner:
             policy.normaliser.observe(trials.random.features)
         if settings.mixture != "none":
             policy.offline = prior.clone if trials.offline is None else trials.offline
-        assert settings.temperature is not None and settings.std is not None
-        policy.loosen(settings.temperature, settings.std)
         learner = cls(setup, prior, policy, scoreboard)
         learner._study(trials, rng)
+        if settings.warm_start and trials.offline is None:
+            learner._keep_a_good_clone()
+        assert settings.temperature is not None and settings.std is not None
+        policy.loosen(settings.temperature, settings.std)
         return learner._with_scout(trials, rng)
+
+    def _keep_a_good_clone(self) -> None:
+        """Its test then counts as a trial, with its steps, and the run can end no worse."""
+        found = outcomes(trial := self.prior.trial)
+        steps = self.scoreboard.steps + sum(episode.steps for episode in trial)
+        if found["success_rate"] >= GOOD_RATE and steps <= self.setup.settings.steps // 2:
+            self.scoreboard.steps = steps
+            self._best.judge(found)
 
     def _with_scout(self, trials: Trials, rng: np.random.Generator) -> Self:
         if self.setup.settings.scout:
             self.scout = Scout.start(self.setup.problem, trials.random.features, rng)
+            for lived in filter(None, (trials.random, trials.shown)):
+                self.scout.study(lived.passage, lived.steps == 0)
         return self
 
     def _study(self, trials: Trials, rng: np.random.Generator) -> None:
@@ -88,7 +100,7 @@ class PpoLearner:
             return
         # An encoder is shared with the actor, whose warm start a critic's loss alone would undo.
         if settings.warm_critic and not problem.observations.shown:
-            rates = shaping_rates(settings, 0, problem.reward_horizon)
+            rates = shaping_rates(settings, 0, problem.reward_horizon, 0)
             shaping = rates.guidance * shown.shaping
             if settings.potential != "none":
                 shaping = replay(problem, shown.source, self.shaping, rates).shaping
@@ -110,7 +122,8 @@ class PpoLearner:
         cuts = np.arange(settings.envs) * problem.reward_horizon // settings.envs - 1
         with collectors(self.setup, rng, self.shaping) as gather:
             while length := self._next_length():
-                rates = shaping_rates(settings, score.steps, problem.reward_horizon)
+                success = 1 if problem.task.env_reward else self._success
+                rates = shaping_rates(settings, score.steps, problem.reward_horizon, success)
                 how = (rates, settings.gae_lambda, self.scaling, cuts, self._party())
                 rollout, cuts = gather(Collection(length, *how), policy), cuts - length
                 figures = self._improve(rollout, length * settings.envs, rng)
@@ -149,7 +162,7 @@ class PpoLearner:
             self.scout.note(rollout.trails)
             if not score.solved:
                 self.scout.work(steps, policy, self._optimiser, rng)
-        seen = [trail.steps.features for trail in rollout.trails] or [rollout.features]
+        seen = [trail.lessons.features for trail in rollout.trails] or [rollout.features]
         policy.rescale_inputs(np.concatenate(seen))
         return figures | (self.scout.figures() if self.scout else {})
 

@@ -1,10 +1,13 @@
 """What changes as a run goes on: the learning rate, the guidance and the discount."""
 
 from appo._settings import Settings
-from appo.reward._shaping import Rates, guidance_weight
+from appo.reward._guidance import guidance_weight
+from appo.reward._shaping import Rates
 
 _SETTLING = 0.8
 """How far success lowers the rate. Near the end of a task, large steps are mostly noise."""
+_WEANED = 0.25
+"""The success rate that guidance needs to fade fully. Below it, the task pays too seldom."""
 
 
 def learning_rate(settings: Settings, steps: int, success: float) -> float:
@@ -13,9 +16,10 @@ def learning_rate(settings: Settings, steps: int, success: float) -> float:
     return settings.learning_rate * (1 - steps / settings.steps) * (1 - _SETTLING * success)
 
 
-def shaping_rates(settings: Settings, steps: int, horizon: int) -> Rates:
+def shaping_rates(settings: Settings, steps: int, horizon: int, success: float) -> Rates:
     """Guidance pays early, so while it lasts the learner looks only a share of `horizon` ahead."""
     assert settings.gamma is not None
-    guidance = guidance_weight(steps / settings.steps) if settings.guidance else 0.0
+    fading = (1 - guidance_weight(steps / settings.steps)) * min(success / _WEANED, 1)
+    guidance = 1 - fading if settings.guidance else 0.0
     reach = max((0.5 if settings.warm_start else 0.25) * (horizon + 1), 10)
     return Rates(settings.gamma - guidance * max(settings.gamma - (1 - 1 / reach), 0), guidance)

@@ -6,10 +6,13 @@ import numpy as np
 
 from appo._arrays import Floats, Ints
 from appo.demonstrations._replay import Experience
+from appo.play._figures import outcomes
 from appo.policy._mixture import log_density, restrict
 from appo.policy._policy import Policy, draw
 
 _UPDATES, _PASSES, _MINIBATCH, _RATE, _CHECKS = 800, 8, 256, 5e-3, 10
+GOOD_RATE, _GOOD_UPDATES = 0.5, 4000
+"""Demonstrations that succeed this often are worth a close copy, which takes seconds more."""
 _CRITIC_UPDATES, _CRITIC_RATE = 300, 3e-3
 _MOST_HELD_OUT = 8192
 _ACTION_NOISE = 0.05
@@ -49,7 +52,8 @@ def fit_clone(policy: Policy, experience: Experience, rng: np.random.Generator) 
     inputs, layout = policy.normaliser(experience.features), policy.actions
     fitted, held = split(experience.episode, rng)
     optimiser = policy.network.optimiser()
-    updates = max(_UPDATES, _PASSES * len(fitted) // _MINIBATCH)
+    good = outcomes(experience.finished)["success_rate"] >= GOOD_RATE
+    updates = max(_GOOD_UPDATES if good else _UPDATES, _PASSES * len(fitted) // _MINIBATCH)
 
     def likelihood(rows: Floats, picks: Ints) -> tuple[Floats, Floats]:
         rows, actions = restrict(rows, experience.legal[picks]), experience.actions[picks]

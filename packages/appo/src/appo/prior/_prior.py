@@ -1,5 +1,6 @@
 """What is learned before PPO starts, and then frozen: scales, the clone and the predictor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from appo.prior._cloning import fit_clone
 from appo.prior._lstm import LstmPredictor, fit_predictor
 from appo.prior._trials import Trials
 from appo.reward._predictors import HoldLast, Predictor, task_predictor
+from appo.reward._referee import Episode
 from appo.runs._checkpoint import Checkpoint
 from appo.tasks._task import imported
 
@@ -29,6 +31,8 @@ class Prior:
     report: dict[str, float]
     """Figures for the summary."""
     clone: Policy | None = None
+    trial: Sequence[Episode] = ()
+    """The clone's fresh episodes."""
 
     @classmethod
     def learn(cls, setup: Setup, trials: Trials, rng: np.random.Generator) -> Self:
@@ -42,15 +46,17 @@ class Prior:
             report["offline_lossy"] = 1
         if shown.finished:
             report["offline_success_rate"] = outcomes(shown.finished)["success_rate"]
+        trial: list[Episode] = []
         if settings.needs_clone:
             clone = Policy(problem, settings.hidden, settings.seed, machine.device)
             # Scales from the demonstrations alone would make every slip look enormous.
             clone.normaliser.observe(np.concatenate([shown.features, trials.random.features]))
             report["clone_error"] = fit_clone(clone, shown, rng)
-            report["clone_success_rate"] = outcomes(setup.test(clone.actor, CLONE))["success_rate"]
+            trial = setup.test(clone.actor, CLONE)
+            report["clone_success_rate"] = outcomes(trial)["success_rate"]
         if isinstance(predictor, LstmPredictor):
             report |= fit_predictor(predictor, shown, rng)
-        return cls(trials.scales, predictor, report, clone)
+        return cls(trials.scales, predictor, report, clone, trial)
 
     def groups(self, offline: object) -> Groups:
         """Its arrays. A predictor that is also the mixture's `offline` half is stored as that."""

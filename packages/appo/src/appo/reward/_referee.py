@@ -100,7 +100,7 @@ class Referee:
 
         if (ended | judgement.closed).any():
             self._count_failures(judgement, ended, state.stage)
-        episodes = [self._episode(env, state) for env in ended.nonzero()[0].tolist()]
+        episodes = self._episodes(ended.nonzero()[0], state.stage)
         if monitor.carry_on(judgement):
             state = monitor.state(step.observation)
         truncated = ended ^ terminated
@@ -113,18 +113,14 @@ class Referee:
         self._failures[failed, stage[failed]] += 1
         self._failures[:, -1] += failed & (judgement.crashed | self.monitor.open)
 
-    def _episode(self, env: int, state: State) -> Episode:
-        satisfied, violated, env_return, *counts = self._tally[:, env].tolist()
-        *missed, cut_short = self._failures[env].tolist()
-        weight = self.problem.task.env_reward
-        return Episode(
-            env=env,
-            success=satisfied / max(satisfied + violated, 1),
-            total=satisfied + (weight * env_return if weight else 0),
-            env_return=env_return,
-            steps=int(self.monitor.steps[env]),
-            stage=int(state.stage[env]),
-            counts=tuple(counts),
-            missed=tuple(missed),
-            cut_short=cut_short,
-        )
+    def _episodes(self, envs: Ints, stage: Ints) -> list[Episode]:
+        if not len(envs):
+            return []
+        (satisfied, violated, env_return), counts = np.split(self._tally[:, envs], [3])
+        failures, weight = self._failures[envs], self.problem.task.env_reward
+        success = satisfied / np.maximum(satisfied + violated, 1)
+        total = satisfied + weight * env_return if weight else satisfied
+        figures = (envs, success, total, env_return, self.monitor.steps[envs], stage[envs])
+        groups = (map(tuple, group.tolist()) for group in (counts.T, failures[:, :-1]))
+        columns = (*(figure.tolist() for figure in figures), *groups, failures[:, -1].tolist())
+        return list(map(Episode._make, zip(*columns, strict=True)))

@@ -9,13 +9,11 @@ import twtl
 from appo._arrays import Floats, Ints, Mask, Signals
 from appo._errors import AppoError
 from appo.environment._problem import State
+from appo.reward._guidance import Guide
 from appo.reward._monitor import Judgement, TaskMonitor
 from appo.reward._predictors import HoldLast, Predictor
 
 POTENTIAL_WEIGHT = 0.1
-CRASH_PENALTY = 0.08
-"""Beyond the level that is not banked. With more to lose, a lander keeps away from the ground."""
-_FADE_FROM, _FADE_TO = 0.4, 0.8
 _PRINTED_BOUND = 1e3
 
 
@@ -44,11 +42,6 @@ class Rates(NamedTuple):
 WHOLE = Rates(gamma=1.0, guidance=1.0)
 
 
-def guidance_weight(fraction: float) -> float:
-    """How much guidance is paid, this far through a run. The end is on the true objective."""
-    return min(max(1 - (fraction - _FADE_FROM) * (1 / (_FADE_TO - _FADE_FROM)), 0.0), 1.0)
-
-
 def potential_reward(before: Floats, after: Floats, gamma: float) -> Floats:
     """Ng's form. It keeps the best policy, if the potential is zero at terminal states."""
     return gamma * after - before
@@ -68,7 +61,7 @@ class Shaper:
         self._forecast = None if task.forecast is None else task.parse(task.forecast, "forecast")
         formula, count = monitor.problem.formula, len(monitor.steps)
         self._potential: Floats = np.zeros(count)
-        self._level = np.zeros(count)
+        self._guide = Guide(monitor)
         samples = monitor.problem.attempt_steps if shaping.potential == "mean" else 0
         self._word = np.zeros((count, len(formula.predicates), samples), np.float32)
         self._no_future = np.empty((len(formula.predicates), count, 0))
@@ -97,27 +90,10 @@ class Shaper:
                 self._potential = (1 + np.clip(robustness, -1, 1)) / 2 * ~terminal
             reward = potential_reward(before, self._potential, rates.gamma)
         if rates.guidance:
-            # A forecast runs on from one attempt to the next, so none of it is taken back.
-            paid = reward * (self._forecast is None)
-            reward = reward + rates.guidance * self._guidance(state, judgement, paid)
+            # No action earned the potential at which an attempt starts. A forecast's runs on.
+            unearned = reward * (state.clock == 1) * (self._forecast is None)
+            reward = reward + rates.guidance * (self._guide.pay(judgement) - unearned)
         return reward
-
-    def _guidance(self, state: State, judgement: Judgement, paid: Floats) -> Floats:
-        """The change in the task's level, which success takes to 1 and a crash lowers."""
-        closed, progress = judgement.closed, self._monitor.progress
-        level, banked = progress.level.copy(), progress.banked
-        if (problem := self._monitor.problem).formula.endless:
-            # Progress starts afresh with each start of the rule. What lasts is the time survived.
-            lasted = state.steps / problem.attempt_steps
-            level, banked = (level + lasted) / 2, (banked + lasted) / 2
-        start = level + paid
-        if closed.any():
-            level = np.where(closed & judgement.crashed, banked - CRASH_PENALTY, level)
-            level[judgement.won] = 1
-        # No action earned the level or the potential at which an attempt starts.
-        change = level - np.where(state.clock == 1, start, self._level)
-        self._level = level
-        return np.where(self._monitor.open | closed, change, 0)
 
     def _mean(self, state: State, signals: Signals) -> Floats:
         """The mean robustness of the attempt so far, completed by the predictor."""

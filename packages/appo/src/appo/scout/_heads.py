@@ -10,12 +10,16 @@ from appo.networks._perceptron import Descent, Perceptron
 from appo.scout._memory import Steps
 from appo.scout._moves import Moves
 from appo.scout._senses import Senses
-from appo.scout._values import targets, value
+from appo.scout._values import add_later_errors, targets
 
-_HIDDEN, _RATE = 128, 2e-3
-_FOLLOWING = np.float32(0.1)
+_HIDDEN, _RATE = 128, 1e-3
+_FOLLOWING = np.float32(0.07)
 """How far each update moves the steady network towards the one that learns."""
-_WIDENING = 0.8
+_DOUBT = np.float32(0.15)
+"""The share of the best move's lead that a target leaves out, as some of that lead is error."""
+_NOVELTY_WEIGHT = 4
+STRETCH = 4
+"""The steps in a row that are learned from together. With more, values ran away behind walls."""
 
 
 class Heads(NamedTuple):
@@ -47,25 +51,28 @@ class Foresight:
         self.heads = Heads(senses, steady, moves)
         """With a running mean of the network, which gives the targets and acts with less noise."""
 
-    def update(self, steps: Steps, novelty: Floats) -> None:
-        (senses, steady, moves), shaped, count = self.heads, self.heads.shaped, len(steps.goal)
-        seen = np.concatenate([steps.features[:, : len(senses.shift)], steps.after])
-        outputs, backward = self._network.trace(inputs := senses.inputs(seen))
+    def update(self, steps: Steps, strides: Floats, novelty: Floats) -> None:
+        """One step of descent on stretches of steps, given each goal's typical stride."""
+        (senses, steady, moves), shaped, count = self.heads, self.heads.shaped, len(novelty)
+        inputs = senses.inputs(np.concatenate([steps.before, steps.after]))
+        outputs, backward = self._network.trace(inputs)
         now, then = np.split(shaped(outputs), 2)
-        _, ahead = moves.best(then, steps.legal_after, shaped(steady(inputs[count:])))
-        sample = (steps.goal, steps.crashed, steps.reached, steps.guarded, steps.nearness, novelty)
-        worth = targets(ahead, sample, *self._goals)
+        judged = shaped(steady(inputs[count:]))
+        # Novelty is gone before the steady network would know of it.
+        judged[:, -1] = then[:, -1]
+        _, ahead = moves.best(then, steps.legal, judged)
+        ahead -= _DOUBT * (ahead - judged[..., 0])
+        met = (steps.crashed, steps.reached, steps.guarded)
+        worth = targets(ahead, (*met, steps.gain / strides, novelty), *self._goals)
 
         terms = np.hstack([np.ones((count, 1), np.float32), steps.terms])
-        taken = value((now @ terms[..., None])[..., 0])
-        _, best = moves.best(now, steps.legal)
-        # Lowering a move's worth by how far it falls short keeps the best move and widens its
-        # lead, which small steps make slight (advantage learning: Bellemare et al., 2016).
-        errors = taken - worth * np.minimum(taken / best, 1) ** _WIDENING
+        errors = (now @ terms[..., None])[..., 0] - worth
+        add_later_errors(errors, steps.linked, steps.reached | ~steps.guarded, STRETCH)
+        errors[:, -1] *= _NOVELTY_WEIGHT
         by_outputs = (errors / count)[..., None] * terms[:, None]
         backward(by_outputs.reshape(count, -1), self._descent.gradient)
         self._descent.step(_RATE)
-        steady.values += np.float32(_FOLLOWING) * (self._network.values - steady.values)
+        steady.values += _FOLLOWING * (self._network.values - steady.values)
 
     @property
     def state(self) -> Arrays:

@@ -7,10 +7,10 @@ import numpy as np
 from appo._arrays import Floats, Ints, Mask
 from appo.environment._spaces import Actions
 from appo.policy._mixture import ILLEGAL
-from appo.scout._values import best_moves, value
+from appo.scout._values import best_moves
 
 _LEVELS, _MOST_JOINT = np.linspace(-1, 1, 5, dtype=np.float32), 2
-_TERM = 0.3
+_TERM = 0.2
 """The size of a power. It is small, as one step's action matters far less than the state."""
 _HABIT = 0.15
 """In a lesson, the cost of a unit of squared distance from the policy's action, in best leads."""
@@ -68,7 +68,7 @@ class Moves:
         scores = self._scores(outputs[..., 1:])
         judging = scores if judged is None else self._scores(judged[..., 1:])
         moves, leads = best_moves(_restricted(scores, legal), judging, self.groups)
-        return moves, value((outputs if judged is None else judged)[..., 0] + leads)
+        return moves, (outputs if judged is None else judged)[..., 0] + leads
 
     def actions(self, moves: Ints) -> Floats:
         if self._discrete:

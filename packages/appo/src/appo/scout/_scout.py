@@ -5,19 +5,23 @@ from typing import Self
 import numpy as np
 
 import twtl
-from appo._arrays import Arrays, Floats
+from appo._arrays import Arrays, Floats, Mask
 from appo.environment._problem import Problem
 from appo.networks._network import Optimiser
+from appo.play._passage import Passage
 from appo.policy._policy import Policy
 from appo.scout._contest import Contest
-from appo.scout._heads import Foresight
-from appo.scout._memory import Memory
+from appo.scout._frontier import Frontier
+from appo.scout._heads import STRETCH, Foresight
+from appo.scout._memory import Memory, Ring, Steps
 from appo.scout._moves import Moves
-from appo.scout._party import OWN, SEEKING, Party, Trail, new_posts
-from appo.scout._senses import CELLS, Senses
+from appo.scout._party import OWN, SEEKING, Lessons, Party, Trail, new_posts
+from appo.scout._senses import Senses
 from appo.scout._teaching import teach
 
-_BATCH, _STEPS_AN_UPDATE = 256, 16
+_STRETCHES, _STEPS_AN_UPDATE = 64, 16
+_SEARCHING = 0.8
+"""The scout's share of the episodes while a goal that is due is lost."""
 _LATELY = 16_384
 """The steps that lessons are drawn from, and that an emptied memory needs before it is used."""
 
@@ -29,8 +33,8 @@ class Scout:
         goals = twtl.Progress(problem.formula).goals
         self._foresight = Foresight(goals, senses, Moves(problem.actions), rng)
         self._contest = Contest(len(problem.stage_names))
-        self._visits = np.zeros(CELLS, np.float32)
-        self._unseen = np.ones(len(goals.names), bool)
+        self._frontier, self._searching = Frontier(len(goals.names)), False
+        self._memory, self._lessons = Memory(), Ring[Lessons](_LATELY)
         self.begin(0)
 
     @classmethod
@@ -40,12 +44,12 @@ class Scout:
 
     def begin(self, envs: int) -> None:
         """Go on in new environments. Like them, the memory is not saved with a run."""
-        self._posts, self._memory = new_posts(envs, self._foresight.heads.moves), Memory()
+        self._posts = new_posts(envs, self._foresight.heads.moves)
 
     @property
     def called(self) -> bool:
         """Whether it has taken part in the run yet."""
-        return bool(self._visits.any())
+        return bool(self._contest.counts.any())
 
     @property
     def afield(self) -> bool:
@@ -54,39 +58,54 @@ class Scout:
 
     def party(self, *, wanted: bool) -> Party:
         """Its orders for the next rollout. Unless it is `wanted`, it begins no episode."""
-        share, failing = wanted * self._contest.share, 1 - self._contest.rates[SEEKING]
-        return Party(self._foresight.heads, share, self._unseen, failing, self._posts)
+        share, failing = wanted * self._contest.share, self._contest.failing
+        if self._searching:
+            # It roams in the stages before that goal too, for the way may branch off there.
+            share, failing = wanted * _SEARCHING, np.ones_like(failing)
+        return Party(self._foresight.heads, share, self._frontier, failing, self._posts)
 
     def note(self, trails: list[Trail]) -> None:
         """Take in a rollout."""
         self._posts = np.concatenate([trail.posts for trail in trails])
         for trail in trails:
-            self._memory.add(steps := trail.steps)
+            self._lessons.add(trail.lessons)
             self._contest.add(trail)
-            np.add.at(self._visits, steps.cell, 1)
-            self._unseen &= ~(steps.reached & steps.guarded).any(axis=0)
+            by_env = np.arange(len(trail.role)).reshape(-1, len(trail.posts)).T
+            begun = trail.begun[by_env]
+            begun[:, 0] = True
+            self.study(Passage._make(c[by_env.ravel()] for c in trail.passage), begun.ravel())
+        self._searching = any(self._frontier.lost[trail.lessons.goal].any() for trail in trails)
+
+    def study(self, passage: Passage, begun: Mask) -> None:
+        """Take in steps that are in order, but for a break before each that has `begun`."""
+        senses, _, moves = self._foresight.heads
+        before, actions, *led, _, gain = passage
+        cells, linked = senses.cells(passage.after), ~np.roll(begun, -1)
+        self._memory.add(Steps._make((before, moves.terms(actions), *led, gain, cells, linked)))
+        self._frontier.add(passage, cells)
 
     def work(
         self, steps: int, policy: Policy, optimiser: Optimiser, rng: np.random.Generator
     ) -> None:
         """Learn and teach as much as is due for this many new steps."""
-        memory, taught = self._memory, self._contest.taught
-        if memory.added < min(self._visits.sum(), _LATELY):
+        memory, visits, taught = self._memory, self._frontier.visits, self._contest.taught
+        if memory.added < min(visits.sum(), _LATELY):
             return
         if self._contest.share or taught.any():
-            for rows in memory.batches(-(-steps // _STEPS_AN_UPDATE), _BATCH, rng):
+            updates, strides = -(-steps // _STEPS_AN_UPDATE), memory.strides
+            for rows in memory.batches(updates, _STRETCHES, STRETCH, rng):
                 batch = memory.at(rows)
-                self._foresight.update(batch, self._visits[batch.cell] ** -0.5)
+                self._foresight.update(batch, strides, visits[batch.cell] ** -0.5)
         if taught.any():
-            lesson = memory.at(memory.recent((2 * steps,), _LATELY, rng))
-            teach(policy, optimiser, self._foresight.heads, lesson, taught, rng)
+            lessons = self._lessons.at(rng.integers(len(self._lessons), size=2 * steps))
+            teach(policy, optimiser, self._foresight.heads, lessons, taught, rng)
 
     def figures(self) -> dict[str, float]:
         """Its columns of progress.csv."""
         return {
             "scout_share": float(np.mean(self._posts["role"] != OWN)),
             "scout_success": float(self._contest.rates[SEEKING, :-1].prod()),
-            "goals_unseen": int(self._unseen.sum()),
+            "goals_unseen": int(self._frontier.unseen.sum()),
         }
 
     def arrays(self) -> Arrays:
@@ -102,5 +121,4 @@ class Scout:
 
     @property
     def _state(self) -> Arrays:
-        own: Arrays = {"visits": self._visits, "unseen": self._unseen}
-        return self._foresight.state | own | {"contest": self._contest.counts}
+        return self._foresight.state | self._frontier.state | self._contest.state

@@ -7,7 +7,7 @@ from appo.networks._network import ACTOR, Optimiser
 from appo.policy._mixture import log_density, restrict
 from appo.policy._policy import Policy, draw
 from appo.scout._heads import Heads
-from appo.scout._memory import Steps
+from appo.scout._party import Lessons
 
 _MINIBATCH, _PASSES, _RATE = 256, 4, 3e-3
 
@@ -16,7 +16,7 @@ def teach(
     policy: Policy,
     optimiser: Optimiser,
     heads: Heads,
-    steps: Steps,
+    steps: Lessons,
     taught: Mask,
     rng: np.random.Generator,
 ) -> None:

@@ -1,8 +1,4 @@
-"""The scout's Q-learning, for all of its heads at once.
-
-A head's outputs are a level and the weights of an action's terms. Their sum is the logit of a
-value, so that the small values of a far goal stay distinct.
-"""
+"""The scout's Q-learning, for all of its heads at once."""
 
 from functools import partial
 
@@ -11,19 +7,17 @@ import numpy as np
 import twtl
 from appo._arrays import Floats, Ints, Mask
 
-GAMMA = 0.97
-_PULL = 0.1 * (1 - GAMMA)
-"""To stay next to a goal for ever is worth a tenth of reaching it."""
-_START = -3.0
-"""The logit of every value before anything is learned."""
-
+GAMMA, NOVELTY_GAMMA = 0.95, 0.85
+"""A place is soon no longer new, and with a lower discount that is soon known on the way to it."""
+STRIDE = 1.5 * (1 - GAMMA)
+"""The worth of a typical step towards a goal. To keep that up for ever is worth 1.5 goals."""
+ONWARD, MISHAP = 0.7, 0.4
+"""How much of the next goal's value counts at a goal, and the cost of a crash or a false guard."""
+SHORTEST_HOLD = 4
+"""So a value rises into a goal. One that peaked at its edge would let the scout hover outside."""
+TRACE = 0.85 * GAMMA
 
 _vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
-
-
-def value(logits: Floats) -> Floats:
-    values: Floats = 1 / (1 + np.exp(-np.maximum(logits + _START, -30)))
-    return values
 
 
 @_vectorised
@@ -52,31 +46,42 @@ def best_moves(choosing: Floats, judging: Floats, groups: Ints) -> tuple[Ints, F
 
 @twtl.kernel
 def targets(
-    ahead: Floats,
-    sample: tuple[Ints, Mask, Mask, Mask, Floats, Floats],
-    lengths: Ints,
-    following: Mask,
+    ahead: Floats, sample: tuple[Mask, Mask, Mask, Floats, Floats], lengths: Ints, following: Mask
 ) -> Floats:
     """What each step was worth to each head, given the values (n, heads) of where it led.
 
-    `sample` is the goal that was due, a crash, `reached`, `guarded`, `nearness` and the novelty.
+    `sample` is `crashed`, `reached`, `guarded`, the strides gained and the novelty.
     """
-    due, crashed, reached, guarded, nearness, novelty = sample
+    crashed, reached, guarded, strides, novelty = sample
     worth = np.zeros_like(ahead)
     for i in range(len(ahead)):
-        alive = 0.0 if crashed[i] else 1.0
         for goal in range(len(lengths)):
             if not guarded[i, goal]:
+                worth[i, goal] = -MISHAP
                 continue
-            worth[i, goal] = alive * (GAMMA * ahead[i, goal] + _PULL * nearness[i, goal])
+            rest = -MISHAP if crashed[i] else GAMMA * ahead[i, goal]
             if reached[i, goal]:
-                rest = -1.0
+                onward = -1.0 if following[goal].any() else 0.0
                 for other in range(len(lengths)):
-                    if following[goal, other]:
-                        rest = max(rest, alive * ahead[i, other])
-                prize = 1.0 if rest < 0 else (1 + rest) / 2
+                    if following[goal, other] and not crashed[i]:
+                        onward = max(onward, ahead[i, other])
                 # A hold of d samples is taken to end at each of them with the chance 1 / d.
-                worth[i, goal] += (prize - worth[i, goal]) / lengths[goal]
-        if guarded[i, due[i]]:
-            worth[i, -1] = alive * max(GAMMA * ahead[i, -1], novelty[i])
+                samples = lengths[goal] if crashed[i] else max(lengths[goal], SHORTEST_HOLD)
+                rest += (1 + ONWARD * onward - rest) / samples
+            worth[i, goal] = STRIDE * strides[i, goal] + rest
+            if not crashed[i]:
+                worth[i, -1] = NOVELTY_GAMMA * ahead[i, -1] + novelty[i] / 2
     return worth
+
+
+@twtl.kernel
+def add_later_errors(errors: Floats, linked: Mask, settled: Mask, length: int) -> None:
+    """In place, for the goals' errors in stretches of this length (Harutyunyan et al., 2016).
+
+    An error is of the action that was taken, so this holds whoever acted.
+    """
+    for i in range(len(errors) - 2, -1, -1):
+        if (i + 1) % length and linked[i]:
+            for goal in range(settled.shape[1]):
+                if not settled[i, goal]:
+                    errors[i, goal] += TRACE * errors[i + 1, goal]

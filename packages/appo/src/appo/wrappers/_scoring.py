@@ -15,9 +15,10 @@ from appo._machine import Machine
 from appo.demonstrations._demonstrations import TRIAL_ENVS, TRIAL_STEPS, random_play
 from appo.environment._backends import Step
 from appo.environment._problem import Problem, State
+from appo.reward._guidance import guidance_weight
 from appo.reward._predictors import task_predictor
 from appo.reward._referee import Referee, Ruling
-from appo.reward._shaping import Rates, Shaping, guidance_weight
+from appo.reward._shaping import Rates, Shaping
 from appo.tasks._task import Task
 
 

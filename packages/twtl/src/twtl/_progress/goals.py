@@ -7,7 +7,6 @@ import numpy as np
 from twtl._progress import kernels as k
 from twtl._progress.outline import Outline
 from twtl._robustness.trace import Array
-from twtl._syntax.lengths import NEVER
 
 
 class Goals:
@@ -17,7 +16,7 @@ class Goals:
     and under no negation. Its guards are those of the `while` and `until` around it, and the holds
     that have to last from the task's first sample, as in `... & H^99 !pond`.
 
-    `reached`, `guarded` and `nearness` are of the last sample alone, whichever stage a stream is
+    `reached`, `guarded` and `gaps` are of the last sample alone, whichever stage a stream is
     in, and a reset leaves them as they are. All arrays of streams have the shape (streams, goals).
     """
 
@@ -34,12 +33,10 @@ class Goals:
         """For how many samples running each has to be reached."""
         self.following = np.zeros((len(holds), len(holds)), bool)
         """Row i says which goals may be the next after goal i."""
-        self._paths = np.zeros((len(self._nodes), len(holds)), np.float32)
         self._guards = np.zeros((holding.shape[1], len(holds)), np.float32)
         self._windows = self._holds.copy()
         for goal, hold in enumerate(holds):
             self.following[goal] = np.isin(holds, list(self._next(hold)))
-            self._paths[[hold, *above[hold]], goal] = 1
             guards = conditions[[*above[hold], *lasting]]
             self._guards[guards[guards >= 0], goal] = 1
             self._windows[goal] = next((i for i in above[hold] if kinds[i] == k.WINDOW), hold)
@@ -55,17 +52,19 @@ class Goals:
         return np.asarray(~self._holding @ self._guards == 0)
 
     @property
-    def nearness(self) -> Array:
-        """1 where a goal is reached, and towards 0 far from it."""
-        return self._states["near"][:, self._holds]
+    def gaps(self) -> Array:
+        """The distance to where a goal's condition is true, with scaled margins as coordinates."""
+        return self._states["gap"][:, self._holds]
+
+    @property
+    def runs(self) -> Array:
+        """For how many samples running a goal's condition has been true, since the last reset."""
+        return self._states["run"][:, self._holds]
 
     @property
     def deadlines(self) -> Array:
         """The sample by which each goal is due. Infinity where it is not one to go for now."""
-        starts = self._states["start"]
-        settled = (self._states["status"] != k.OPEN) @ self._paths > 0
-        due = starts[:, self._windows] + self._nodes["length"][self._windows].astype(float)
-        return np.where(settled | (starts[:, self._holds] >= NEVER), np.inf, due)
+        return k.deadlines(self._nodes, self._states, self._holds, self._windows)
 
     def _above(self, node: int) -> Iterator[int]:
         while node < len(self._nodes) - 1:

@@ -1,5 +1,6 @@
 """One step of a task's progress, for many streams."""
 
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,7 @@ STATE = np.dtype(
         ("end", np.int64),  # once it is met, the sample at which it is complete
         ("run", np.int64),  # for how many samples a hold's condition has been true
         ("broken", np.int64),  # the first sample since its start at which its guard was false
+        ("gap", np.float64),  # the distance to where that condition is true
         ("near", np.float64),  # 1 where that condition is true, and towards 0 far from it
         ("nearest", np.float64),  # the most that `near` has been since the hold's turn came
     ]
@@ -45,6 +47,8 @@ NEAR, NEAREST, HELD = 0.15, 0.25, 0.6
 _DECAY = 2.0
 
 Array: TypeAlias = NDArray[Any]
+# Counting references to each array that is handed on took half the time.
+_inlined = partial(kernel, _nrt=False, forceinline=True)
 
 
 @kernel
@@ -99,7 +103,7 @@ def advance(
             if nodes[i]["kind"] == HOLD:
                 own, condition = state[i], nodes[i]["condition"]
                 own["run"] = own["run"] + 1 if true[condition] else 0
-                own["near"] = _nearness(gap[condition])
+                own["gap"], own["near"] = gap[condition], _nearness(gap[condition])
                 if own["start"] < NEVER:
                     own["nearest"] = max(own["nearest"], own["near"])
         _follow(nodes, state, true, now)
@@ -113,12 +117,27 @@ def advance(
 
 
 @kernel
+def deadlines(nodes: Array, states: Array, holds: Array, windows: Array) -> Array:
+    """(streams, holds): when each one's window closes, if it has begun and all above it is open."""
+    due = np.full((len(states), len(holds)), np.inf)
+    for stream in range(len(states)):
+        for goal, node in enumerate(holds):
+            going = states[stream, node]["start"] < NEVER
+            while going and states[stream, node]["status"] == OPEN and node < len(nodes) - 1:
+                node = nodes[node]["parent"]
+            if going and states[stream, node]["status"] == OPEN:
+                window = windows[goal]
+                due[stream, goal] = states[stream, window]["start"] + nodes[window]["length"]
+    return due
+
+
+@_inlined
 def _nearness(gap: float) -> float:
     """Beyond a typical margin it falls as 1 / gap, so that a far goal still has a slope."""
     return float(np.exp(-_DECAY * min(gap, 1)) / max(gap, 1))
 
 
-@kernel
+@_inlined
 def _begin(nodes: Array, state: Array, top: int, start: int) -> None:
     """Start a node afresh, and with it each part whose start follows from that."""
     state[top]["start"], state[top]["status"], state[top]["broken"] = start, OPEN, NEVER
@@ -127,7 +146,7 @@ def _begin(nodes: Array, state: Array, top: int, start: int) -> None:
         state[i]["start"], state[i]["status"], state[i]["broken"] = start, OPEN, NEVER
 
 
-@kernel
+@_inlined
 def _follow(nodes: Array, state: Array, true: Array, now: int) -> None:
     """Bring every node's status up to the sample `now`, parts first."""
     i = 0
@@ -170,7 +189,7 @@ def _follow(nodes: Array, state: Array, true: Array, now: int) -> None:
         i += 1
 
 
-@kernel
+@_inlined
 def _window(node: Any, own: Any, body: Any, now: int) -> None:
     deadline = own["start"] + node["length"]
     if body["status"] == MET and body["end"] <= deadline:
@@ -179,7 +198,7 @@ def _window(node: Any, own: Any, body: Any, now: int) -> None:
         own["status"] = FAILED
 
 
-@kernel
+@_inlined
 def _while(own: Any, body: Any, now: int) -> None:
     if body["status"] == MET and body["end"] <= now and body["end"] < own["broken"]:
         own["status"], own["end"] = MET, body["end"]
@@ -187,7 +206,7 @@ def _while(own: Any, body: Any, now: int) -> None:
         own["status"] = FAILED
 
 
-@kernel
+@_inlined
 def _join(nodes: Array, state: Array, i: int) -> None:
     own, left, right = state[i], state[nodes[i - 1]["first"] - 1], state[i - 1]
     kind = nodes[i]["kind"]
@@ -204,7 +223,7 @@ def _join(nodes: Array, state: Array, i: int) -> None:
         own["status"] = left["status"]
 
 
-@kernel
+@_inlined
 def _level(nodes: Array, state: Array, now: int, present: float, level: Array) -> float:
     """The task's level. With `present` at 0, only what stays whatever happens next."""
     for i in range(len(nodes)):
@@ -234,7 +253,7 @@ def _level(nodes: Array, state: Array, now: int, present: float, level: Array) -
     return float(level[-1])
 
 
-@kernel
+@_inlined
 def _describe(
     nodes: Array, state: Array, true: Array, now: int, horizon: int, features: Array
 ) -> None:

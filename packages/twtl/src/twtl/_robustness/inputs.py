@@ -7,7 +7,7 @@ of a vector, a vector's norm, or the code of a word.
 import math
 import operator
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import reduce
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias, assert_never
@@ -50,7 +50,13 @@ class Library(NamedTuple):
     array: Callable[[Any], Any]
 
 
-NUMPY = Library(read_signal, read_vector, partial(np.linalg.norm, axis=-1), np.asarray)
+def _norm(vectors: Array) -> Array:
+    """Several times as quick as `np.linalg.norm`, on many short vectors."""
+    floats = vectors if vectors.dtype.kind == "f" else vectors * 1.0
+    return np.asarray(np.sqrt(np.einsum("...i,...i->...", floats, floats)))
+
+
+NUMPY = Library(read_signal, read_vector, _norm, np.asarray)
 
 
 class Table(NamedTuple):
