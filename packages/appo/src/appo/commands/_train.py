@@ -40,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(check(options.task, seed=seed, machine=options.machine))
             return
         from appo._train import train
+        from appo.runs._advice import advice
+        from appo.runs._progress import read_progress
         from appo.tasks._files import load_task
 
         task = load_task(options.task)
@@ -72,7 +74,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"In 1,000 steps: {', '.join(rates)}.")
     # Where attempts repeat, the stages are only those of the one that the episode's end cut short.
     if summary["success_rate"] < 0.5 and task.mode == "once":
-        print(
-            f"An episode meets {summary['stages_met']:.1f} stages on average, and appo-evaluate "
-            "shows where the failures lie. More steps or a few demonstrations usually help."
-        )
+        print(f"An episode meets {summary['stages_met']:.1f} stages on average.")
+        print(advice(read_progress(run.folder)))
