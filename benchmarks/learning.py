@@ -1,6 +1,6 @@
 """How fast each method learns the built-in tasks.
 
-    python benchmarks/learning.py {methods,ablation,alone,relapse,spoiled,offline} [--workers N]
+    python benchmarks/learning.py STUDY [--workers N]
 
 A study that was interrupted goes on where it stopped. Results go to runs/learning/STUDY.
 """
@@ -13,7 +13,7 @@ import numpy as np
 
 import appo
 from appo._setup import Setup
-from appo.comparison._statistics import ratio_of_medians
+from appo.comparison._statistics import interquartile_mean, ratio_of_medians
 from appo.environment._problem import Problem
 from appo.play._arena import play, random_actor
 from appo.play._figures import outcomes
@@ -84,14 +84,32 @@ def alone(out, workers):
     return appo.compare(tasks, rows, SEEDS, out, workers=workers, **UNTIL_SOLVED).table()
 
 
-def relapse(out, workers):
+def relapse(out, workers, steps=80_000):
     """How runs end that go on after they are solved, on a budget too short to recover in."""
-    found = appo.compare(
-        ["cart-pole"], ["appo"], range(400, 420), out, workers=workers, steps=80_000
-    )
-    solved, final = (found.values("cart-pole", "appo", key) for key in ("solved", "success_rate"))
-    final = np.sort(final[solved > 0])
-    return f"{np.sum(final < 0.8)} of {len(final)} solved runs end below 80%: {final.round(2)}"
+    tasks = ["cart-pole", "inverted-pendulum", "reacher"]
+    found = appo.compare(tasks, ["appo"], range(500, 520), out, workers=workers, steps=steps)
+    lines = [table_head("Task", "Solved, of 20", "Of those, end below 80%", "Worst of those")]
+    for task in tasks:
+        solved, final = (found.values(task, "appo", key) for key in ("solved", "success_rate"))
+        final = final[solved > 0]
+        lines.append(
+            table_row(task, f"{len(final)}", f"{np.sum(final < 0.8)}", f"{final.min():.2f}")
+        )
+    return "\n".join(lines)
+
+
+def lasting(out, workers):
+    """The same on the default budget."""
+    return relapse(out, workers, appo.Settings().steps)
+
+
+def rewarded(out, workers):
+    """The lander's own return, with `env_reward`, no settings and no script."""
+    keys = {"formula": "[H^10 landed]^[0,400]", "env_reward": 0.01, "offline": None}
+    task = replace(appo.load_task("lunar-lander"), **keys)
+    found = appo.compare([task], ["appo"], SEEDS, out, workers=workers)
+    returns = found.values(task.name, "appo", "env_return")
+    return f"{interquartile_mean(returns).show('.0f')}, by seed {returns.round()}"
 
 
 def solved_steps(comparison, tasks, label):
@@ -163,9 +181,8 @@ def table_head(*names):
 
 
 if __name__ == "__main__":
-    studies = {
-        study.__name__: study for study in (methods, ablation, alone, relapse, spoiled, offline)
-    }
+    every = (methods, ablation, alone, relapse, lasting, rewarded, spoiled, offline)
+    studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--workers", type=int)

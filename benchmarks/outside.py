@@ -1,27 +1,38 @@
 """The fourteen tasks of examples/outside, and the rivals that a user could pick instead.
 
-    python benchmarks/outside.py {defaults,distance,guided} [TASK ...] [--workers N]
+    python benchmarks/outside.py {defaults,ablation,distance,guided,shown} [TASK ...] [--workers N]
 
 `defaults` is appo with no settings. `distance` is Stable-Baselines3's PPO on a first-try distance
 reward. `guided` is cloning and fine-tuning with appo's guidance, on the built-in tasks. A run stops
-once it is solved. A study that was interrupted goes on where it stopped, from runs/outside.
+once it is solved, but in `shown`. An interrupted study goes on where it stopped, in runs/outside.
 
 baselines.csv holds each seed's result from these studies with the learner of 0.1.0, so that a later
 learner has rivals that do not move. An empty `solved_steps` is a run that was never solved.
 """
 
 import argparse
+import csv
 import json
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from learning import HELD_ASIDE, SEEDS, TUNED_ON, built_in, table_head, table_row
+from learning import (
+    HELD_ASIDE,
+    SEEDS,
+    TUNED_ON,
+    built_in,
+    solved_steps,
+    table_head,
+    table_row,
+    thousands,
+)
 
 import appo
-from appo.comparison._statistics import interquartile_mean
+from appo.comparison._statistics import interquartile_mean, ratio_of_medians
 
 FOLDER = Path(__file__).parents[1] / "examples" / "outside"
 OUT = Path("runs/outside")
@@ -47,17 +58,82 @@ def outside(name):
     return appo.load_task(FOLDER / f"{name}.toml")
 
 
-def defaults(names, workers):
-    tasks = map(outside, names or TASKS)
+def solved(tasks, methods, study, workers):
     given = {"until_solved": True, "evaluation_episodes": EPISODES, "workers": workers}
-    return appo.compare(tasks, {"appo": {}}, SEEDS, OUT / "defaults", **given).table()
+    return appo.compare(tasks, methods, SEEDS, OUT / study, **given)
+
+
+def frozen(method, names):
+    """Steps (tasks, seeds) from baselines.csv. A run that was never solved counts as its budget."""
+    with (Path(__file__).parent / "baselines.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["method"] == method]
+    most = {name: built_in(name).settings.get("steps", appo.Settings().steps) for name in names}
+    steps = [[r["solved_steps"] or most[n] for r in rows if r["task"] == n] for n in names]
+    return np.array(steps, float)
+
+
+def against_appo(steps, names):
+    """A table of each method's steps (tasks, seeds), with appo's ratio to them."""
+    lines = [table_head("Method", *names, "appo against it")]
+    for label, values in steps.items():
+        ratio = ratio_of_medians(steps["appo"], values).show(".2f") if label != "appo" else ""
+        lines.append(table_row(label, *thousands(values), ratio))
+    return "\n".join(lines)
+
+
+def defaults(names, workers):
+    found = solved(map(outside, names or TASKS), ["appo"], "defaults", workers)
+    head = ("Solved", "Thousand steps, median and range", "With the trials, median")
+    lines = [table_head("Task", *head, "Final success, IQM", "Worst seed")]
+    for name in found.tasks:
+        keys = ("solved", "solved_steps", "steps", "success_rate")
+        done, steps, spent, final = (found.values(name, "appo", key) for key in keys)
+        median, least, most = np.percentile(steps / 1000, (50, 0, 100))
+        cells = (f"{done.sum():.0f} of {len(done)}", f"{median:.0f} ({least:.0f} to {most:.0f})")
+        ends = (interquartile_mean(final).show(".2f"), f"{final.min():.2f}")
+        lines.append(table_row(name, *cells, *thousands([spent]), *ends))
+    return "\n".join(lines)
+
+
+def ablation(names, workers):
+    names = names or ["office-coffee", "rooms9-back", "flat-three", "patrol", "cheetah-run"]
+    methods = {"appo": {}, "no scout": {"scout": False}, "no guidance": {"guidance": False}}
+    found = solved(map(outside, names), methods, "defaults", workers)
+    return against_appo({label: solved_steps(found, names, label) for label in methods}, names)
 
 
 def guided(names, workers):
+    names = names or TUNED_ON + HELD_ASIDE
     methods = {"appo": {}, "bc-init, guided": {"method": "bc-init", "guidance": True}}
-    tasks = map(built_in, names or TUNED_ON + HELD_ASIDE)
-    given = {"until_solved": True, "evaluation_episodes": EPISODES, "workers": workers}
-    return appo.compare(tasks, methods, SEEDS, OUT / "guided", **given).table()
+    found = solved(map(built_in, names), methods, "guided", workers)
+    steps = {label: solved_steps(found, names, label) for label in methods}
+    steps |= {label: frozen(label, names) for label in ("appo 0.1.0", "bc-init guided 0.1.0")}
+    return against_appo(steps, names)
+
+
+def pilot(observation, stage, rng):
+    """A good script for `waypoints`. It passes below the hazard to B, and otherwise above it."""
+    place, speed, aim = observation[:, :2], observation[:, 2:], np.array(GOALS["waypoints"])[stage]
+    side, heading = np.where(stage == 1, -1.0, 1.0), np.sign(aim[:, 0] - 0.5)
+    blocked, clear = (place[:, 0] - 0.5) * heading < 0.2, place[:, 1] * side > 0.75
+    detour = np.stack([np.where(clear, aim[:, 0], 0.5 - 0.7 * heading), side], axis=1)
+    wanted = np.where(blocked[:, None], detour, aim) - place
+    return np.clip(4 * wanted - speed + rng.normal(0, 0.2, place.shape), -1, 1)
+
+
+def shown(names, workers):
+    """Where runs on `waypoints` end that have 30 good demonstrations and 300,000 steps."""
+    if not (path := OUT / "waypoints.npz").exists():
+        OUT.mkdir(parents=True, exist_ok=True)
+        appo.record_demonstrations(outside("waypoints"), path, pilot, episodes=30)
+    task = replace(outside("waypoints"), demonstrations=path.resolve())
+    found = appo.compare([task], ["appo"], SEEDS, OUT / "shown", workers=workers, steps=300_000)
+    lines = [table_head("Success of", *(f"Seed {seed}" for seed in SEEDS))]
+    rows = {"The demonstrations": "offline_", "The clone": "clone_", "The final policy": ""}
+    for label, key in rows.items():
+        rates = found.values(task.name, "appo", f"{key}success_rate")
+        lines.append(table_row(label, *(f"{rate:.2f}" for rate in rates)))
+    return "\n".join(lines)
 
 
 class DistanceReward(gym.Wrapper):
@@ -136,16 +212,16 @@ def distance(names, workers):
         runs = pool.map(on_distance, product(names, SEEDS))
         lines = [table_head("Task", "Solved", "Thousand steps, IQM", "Final success, IQM")]
         for name in names:
-            solved, final = zip(*(next(runs) for _ in SEEDS), strict=True)
-            steps = np.array([steps or budget(name) for steps in solved]) / 1000
-            count = f"{sum(map(bool, solved))} of {len(SEEDS)}"
+            ends, final = zip(*(next(runs) for _ in SEEDS), strict=True)
+            steps = np.array([steps or budget(name) for steps in ends]) / 1000
+            count = f"{sum(map(bool, ends))} of {len(SEEDS)}"
             figures = interquartile_mean(steps).show(".0f"), interquartile_mean(np.array(final))
             lines.append(table_row(name, count, figures[0], figures[1].show(".2f")))
     return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (defaults, distance, guided)}
+    studies = {study.__name__: study for study in (defaults, ablation, distance, guided, shown)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("tasks", nargs="*")
