@@ -266,3 +266,13 @@ def test_an_npz_with_episode_starts_loads(tmp_path, corridor):
         np.savez(path, **arrays, episode_starts=wrong)
         with pytest.raises(appo.AppoError, match=message):
             read_demonstrations(str(path), problem)
+
+
+def test_the_scout_of_a_masked_task_takes_demonstrations_that_have_no_masks(tmp_path):
+    task = appo.Task("Taxi-v4", "[prob < 0.5]^[0,20]", info=("prob",))
+    shown = tmp_path / "shown.npz"
+    appo.record_demonstrations(task, shown, lambda observation, stage, rng: 0 * stage, episodes=2)
+    masked = replace(task, action_mask="action_mask", demonstrations=shown)
+    np.savez(shown, **{k: v for k, v in dict(np.load(shown)).items() if "mask" not in k})
+    run = appo.train(masked, out=tmp_path / "run", steps=1024, **SMALL)
+    assert run.summary["steps"] == 1024 and run.summary["offline_success_rate"] == 0

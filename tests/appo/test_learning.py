@@ -218,3 +218,13 @@ def test_bc_init_has_its_own_settings_and_the_callers_override_them(corridor):
     tuned = appo.Settings(method="bc-init", epochs=3).resolved(problem)
     assert (tuned.rollout, tuned.epochs, tuned.learning_rate) == (64, 3, 3e-4)
     assert appo.Settings().resolved(problem).rollout == 32
+
+
+@pytest.mark.parametrize(("episodes", "kept"), [(200, True), (8, False)])
+def test_a_run_that_learns_nothing_ends_with_a_good_clone(corridor, tmp_path, episodes, kept):
+    """Unless the clone's test was too short to vouch for it."""
+    task = corridor(offline=lambda observation, stage, rng: 1 - np.minimum(stage, 1))
+    spoiled = {"temperature": 1000, "learning_rate": 1e-9, "mixture": "none", "scout": False}
+    run = appo.train(task, out=tmp_path, steps=16_000, evaluation_episodes=episodes, **spoiled)
+    assert run.summary["clone_success_rate"] == 1
+    assert (run.summary["success_rate"] > 0.95) == kept

@@ -53,6 +53,7 @@ def replay(
     rates: Rates = WHOLE,
 ) -> Experience:
     """Put demonstrations before the task's referee, each episode until it is decided."""
+    flags = 0 if problem.task.action_mask is None else problem.actions.width
     # The actions are taken already, and the demonstrations hold the masks that they had.
     problem = replace(problem, task=replace(problem.task, action_mask=None))
     lanes, legal = _Lanes(problem, demonstrations), demonstrations.legal
@@ -77,7 +78,9 @@ def replay(
     actions, whole = demonstrations.actions[rows], np.isin(episode, episode[last])
     seen = (features, image, actions, rewards, shaped, steps)
     passage = Passage._make(np.concatenate(column)[order] for column in zip(*passed, strict=True))
-    next_legal = np.roll(legal, -1, axis=0) | demonstrations.ends[:, None]
+    next_legal = np.ones((len(legal), flags), bool)
+    if flags and legal.size:
+        next_legal = np.roll(legal, -1, axis=0) | demonstrations.ends[:, None]
     passage = passage._replace(legal=next_legal[rows])
     return Experience(demonstrations, *seen, named, episode, finished, whole, legal[rows], passage)
 

@@ -10,7 +10,7 @@ from appo.networks._network import Saved
 from appo.play._figures import RECENT, SOLVED_RATE, Scoreboard, outcomes
 from appo.reward._referee import Episode
 
-_TRIAL_EPISODES = 50
+TRIAL_EPISODES = 50
 _REST = 4
 """How many times as long as a trial the learning between two trials is."""
 _RELAPSE = 0.2
@@ -57,7 +57,7 @@ class BestPolicy:
             # To count from the first new episodes on would favour the short ones.
             if self._trial or self._clock - length >= max(e.steps for e in score.recent):
                 self._trial += ended
-            if len(self._trial) >= _TRIAL_EPISODES:
+            if len(self._trial) >= TRIAL_EPISODES:
                 self.judge(outcomes(self._trial))
                 self._trial, self._duration, self._clock = None, self._clock, 0
         else:
@@ -77,7 +77,7 @@ class BestPolicy:
             past.append((score.steps, self._arrays()))
         while len(past) > 1 and past[1][0] <= score.steps - lag:
             past.popleft()
-        if (success, stages) > self._figures and not self.vouched:
+        if (success, stages) > self._figures and self.vouched < SOLVED_RATE:
             self._keep(past[0][1], success, stages, tried=False)
 
     def judge(self, found: dict[str, float]) -> None:

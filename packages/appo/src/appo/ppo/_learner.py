@@ -14,7 +14,7 @@ from appo.play._figures import RECENT, SOLVED_RATE, Scoreboard, by_stage, outcom
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
 from appo.policy._storing import policy_groups, stored_policy
-from appo.ppo._best import BestPolicy
+from appo.ppo._best import TRIAL_EPISODES, BestPolicy
 from appo.ppo._bound import BoundSample
 from appo.ppo._collectors import collectors
 from appo.ppo._rollout import Collection, Rollout
@@ -72,17 +72,18 @@ class PpoLearner:
             policy.offline = prior.clone if trials.offline is None else trials.offline
         learner = cls(setup, prior, policy, scoreboard)
         learner._study(trials, rng)
-        if settings.warm_start and trials.offline is None:
+        if settings.warm_start and trials.offline is None and not problem.task.env_reward:
             learner._keep_a_good_clone()
         assert settings.temperature is not None and settings.std is not None
         policy.loosen(settings.temperature, settings.std)
         return learner._with_scout(trials, rng)
 
     def _keep_a_good_clone(self) -> None:
-        """Its test then counts as a trial, with its steps, and the run can end no worse."""
+        """Its test then counts as a trial, with its steps, so the run can fall back on it."""
         found = outcomes(trial := self.prior.trial)
         steps = self.scoreboard.steps + sum(episode.steps for episode in trial)
-        if found["success_rate"] >= GOOD_RATE and steps <= self.setup.settings.steps // 2:
+        good = len(trial) >= TRIAL_EPISODES and found["success_rate"] >= GOOD_RATE
+        if good and steps <= self.setup.settings.steps // 2:
             self.scoreboard.steps = steps
             self._best.judge(found)
 
