@@ -6,8 +6,8 @@
 reward. `guided` is cloning and fine-tuning with appo's guidance, on the built-in tasks. A run stops
 once it is solved, but in `shown`. An interrupted study goes on where it stopped, in runs/outside.
 
-baselines.csv holds each seed's result from these studies with the learner of 0.1.0, so that a later
-learner has rivals that do not move. An empty `solved_steps` is a run that was never solved.
+baselines.csv holds each seed's result from `distance`, and from `guided` with 0.1.0, so that a
+later learner has rivals that do not move. An empty `solved_steps` is a run that was never solved.
 """
 
 import argparse
