@@ -24,7 +24,6 @@ class Experience(NamedTuple):
     source: Demonstrations
     features: Floats
     image: Array
-    actions: Floats
     rewards: Floats
     shaping: Floats
     steps: Ints
@@ -38,6 +37,10 @@ class Experience(NamedTuple):
     """The steps that belong to those."""
     legal: Mask
     passage: Passage
+
+    @property
+    def actions(self) -> Floats:
+        return self.passage.actions
 
     def returns(self, rewards: Floats, gamma: float) -> Floats:
         """The discounted sum of some rewards, from each step to the end of its episode."""
@@ -75,8 +78,8 @@ def replay(
     )
     episode = (demonstrations.ends.cumsum() - demonstrations.ends)[rows]
     named = dict(zip(problem.signal_names, signals, strict=True))
-    actions, whole = demonstrations.actions[rows], np.isin(episode, episode[last])
-    seen = (features, image, actions, rewards, shaped, steps)
+    whole = np.isin(episode, episode[last])
+    seen = (features, image, rewards, shaped, steps)
     passage = Passage._make(np.concatenate(column)[order] for column in zip(*passed, strict=True))
     next_legal = np.ones((len(legal), flags), bool)
     if flags and legal.size:

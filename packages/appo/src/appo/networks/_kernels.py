@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-import twtl
 from appo._arrays import Floats
+from appo._vectorised import vectorised
 
 # Lambert's continued fraction for tanh, cut at 12 terms, as a ratio of polynomials in x squared.
 _TOP = np.array([78, 75075, 18378360, 1571349780, 45831035250, 316234143225], np.float32)
@@ -15,8 +14,6 @@ _BOTTOM = np.array(
     [1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225], np.float32
 )
 _ONE, _FLAT = np.float32(1), np.float32(8)
-
-_vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
 
 
 def forward(layers: Sequence[Floats], inputs: Floats) -> list[Floats]:
@@ -44,7 +41,7 @@ def backward(
     return slope
 
 
-@_vectorised
+@vectorised
 def add_and_tanh(values: Floats, bias: Floats) -> Floats:
     """In place, and within 4e-7. The library's tanh is ten times slower."""
     for net in range(2):
@@ -62,7 +59,7 @@ def add_and_tanh(values: Floats, bias: Floats) -> Floats:
     return values
 
 
-@_vectorised
+@vectorised
 def _through_tanh(slope: Floats, outputs: Floats) -> Floats:
     flat, tanh = slope.reshape(-1), outputs.reshape(-1)
     for i in range(len(flat)):
@@ -70,7 +67,7 @@ def _through_tanh(slope: Floats, outputs: Floats) -> Floats:
     return slope
 
 
-@_vectorised
+@vectorised
 def _add_column_sums(slope: Floats, total: Floats) -> None:
     for net in range(2):
         for row in range(slope.shape[1]):
@@ -78,7 +75,7 @@ def _add_column_sums(slope: Floats, total: Floats) -> None:
                 total[net, 0, unit] += slope[net, row, unit]
 
 
-@_vectorised
+@vectorised
 def adam(
     values: Floats,
     gradient: Floats,
@@ -104,7 +101,7 @@ def adam(
         gradient[i] = 0
 
 
-@_vectorised
+@vectorised
 def add_and_floor(values: Floats, bias: Floats, floor: np.float32) -> Floats:
     """In place, for values (n, units). A floor of zero is a rectifier."""
     for row in range(values.shape[0]):
@@ -113,7 +110,7 @@ def add_and_floor(values: Floats, bias: Floats, floor: np.float32) -> Floats:
     return values
 
 
-@_vectorised
+@vectorised
 def through_floor(slope: Floats, outputs: Floats) -> Floats:
     for row in range(slope.shape[0]):
         for unit in range(slope.shape[1]):

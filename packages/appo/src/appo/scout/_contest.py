@@ -8,7 +8,11 @@ from appo.scout._party import OWN, SEEKING, Trail
 _FORGETTING, _CLEAR_LEAD, _SELDOM = 0.96, 0.1, 0.3
 _PAY_STEPS = 2000
 """Over how many of a role's steps in a stage its pay is forgotten."""
-_MOST_SHARE, _LEAST_TRUST, _ENOUGH = 0.5, 0.2, 0.7
+_MOST_SHARE, _LEAST_TRUST = 0.5, 0.2
+_ENOUGH = 0.7
+"""The policy's success rate from which it needs no scout."""
+_RELIEF = 0.7
+"""How much of its share a scout that always succeeds gives up, having little left to find."""
 
 
 class Contest:
@@ -50,7 +54,7 @@ class Contest:
         It falls as either comes to succeed, and as the policy gets further than the scout.
         """
         reach = self.rates[:, :-1].cumprod(axis=1)
-        need = 1 - max(reach[OWN, -1] / _ENOUGH, _ENOUGH * reach[SEEKING, -1])
+        need = 1 - max(reach[OWN, -1] / _ENOUGH, _RELIEF * reach[SEEKING, -1])
         trust = 1 - (reach[OWN].sum() - reach[SEEKING].sum())
         return float(_MOST_SHARE * max(need, 0) * np.clip(trust, _LEAST_TRUST, 1))
 

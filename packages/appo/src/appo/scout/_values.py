@@ -1,11 +1,10 @@
 """The scout's Q-learning, for all of its heads at once."""
 
-from functools import partial
-
 import numpy as np
 
 import twtl
 from appo._arrays import Floats, Ints, Mask
+from appo._vectorised import vectorised
 
 GAMMA, NOVELTY_GAMMA = 0.95, 0.85
 """A place is soon no longer new, and with a lower discount that is soon known on the way to it."""
@@ -17,10 +16,8 @@ SHORTEST_HOLD = 4
 """So a value rises into a goal. One that peaked at its edge would let the scout hover outside."""
 TRACE = 0.85 * GAMMA
 
-_vectorised = partial(twtl.kernel, fastmath={"contract", "reassoc", "nsz"})
 
-
-@_vectorised
+@vectorised
 def best_moves(choosing: Floats, judging: Floats, groups: Ints) -> tuple[Ints, Floats]:
     """Each head's best move (n, heads, groups) by some scores (n, heads, choices).
 
