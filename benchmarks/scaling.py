@@ -24,6 +24,7 @@ from appo.ppo._collectors import collectors
 from appo.ppo._rollout import Collection
 from appo.ppo._scaling import Scaling
 from appo.ppo._update import update
+from appo.ppo._window import Window
 from appo.reward._shaping import Rates
 
 ROLLOUT, EPOCHS, ROUNDS = 128, 8, 10
@@ -63,7 +64,7 @@ def loop_costs(address):
     settings = appo.Settings(method="ppo", epochs=EPOCHS, minibatch=256).resolved(problem)
     policy, rng = Policy(problem, 64, 0), np.random.default_rng(0)
     scaling = Scaling()
-    work = Collection(ROLLOUT, Rates(0.98, 0), 0.95, scaling, np.full(2, -1))
+    work = Collection(ROLLOUT, Rates(0.98, 0), scaling, np.full(2, -1))
     with placed(problem, appo.Machine()) as here:
         alone = work._replace(cuts=np.full(1, -1))
         with collectors(Setup(problem, replace(settings, envs=1), here), rng, None) as gather:
@@ -71,7 +72,8 @@ def loop_costs(address):
         there = appo.Machine(collectors=2, ray=address)
         with collectors(Setup(problem, replace(settings, envs=2), there), rng, None) as gather:
             traffic = seconds(lambda: gather(work, policy), ROUNDS) / 2
-            given = (policy.network.optimiser(), scaling, gather(work, policy), settings)
+            batch = Window(1, 0.95, scaling).batch(gather(work, policy), policy, 0.98)
+            given = (policy.network.optimiser(), scaling, batch, settings)
         learning = seconds(lambda: update(policy, *given, 1e-3, rng), ROUNDS)
     return acting, learning / (2 * ROLLOUT), traffic
 

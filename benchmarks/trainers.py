@@ -32,8 +32,8 @@ TASKS = {
 WARM_UP = 2
 METHODS = {
     "PPO": {"method": "ppo"},
-    "appo": {"method": "appo"},
-    "appo with potential": {"method": "appo", "potential": "mean"},
+    "appo": {"method": "appo", "window": 1},
+    "appo with potential": {"method": "appo", "window": 1, "potential": "mean"},
 }
 SHARED = "PPO, a collector a core"
 PEERS = {"SB3": "stable_baselines3", "SBX": "sbx"}

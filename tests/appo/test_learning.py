@@ -7,11 +7,13 @@ import appo
 from appo._setup import Setup
 from appo.environment._problem import Problem
 from appo.play._arena import play
-from appo.play._figures import outcomes
+from appo.play._figures import Scoreboard, outcomes
 from appo.policy._mixture import alpha_of
 from appo.policy._policy import Policy
+from appo.ppo._best import BestPolicy
 from appo.ppo._learner import PpoLearner
 from appo.ppo._scaling import Scaling
+from appo.reward._referee import Episode
 
 CPU = appo.Machine(device="cpu", threads=1)
 SMALL = {"steps": 30_000, "evaluation_episodes": 100}
@@ -190,6 +192,44 @@ def test_training_goes_back_to_the_policy_that_was_vouched_for(corridor):
                 spoil(learner)
             after.append(row["success_rate"])
     assert min(after) < 0.1 and after[-1] > 0.9
+
+
+def test_a_kept_clone_gives_way_to_a_better_policy_that_has_had_no_trial():
+    best, score = BestPolicy(scaling := Scaling()), Scoreboard((), 0)
+    best.judge({"success_rate": 0.55, "stages_met": 0.55})
+    scaling.advantages(np.array([-3.0, 3.0]))
+    won = [Episode(0, success, success, 0, 10, success) for success in [1] * 70 + [0] * 30]
+    score.add(1000, won)
+    best.follow(score, 32, won, 1000)
+    assert (best.kept["success_rate"], best.kept["surprise"], best.vouched) == (0.7, 9, 0)
+
+
+@pytest.mark.parametrize(
+    ("deadline", "settings", "window", "epochs"),
+    [
+        (9, {}, 4, 16),
+        (640, {}, 20, 16),
+        (640, {"envs": 1}, 32, 16),
+        (640, {"envs": 4096}, 1, 8),
+        (640, {"window": 1}, 1, 8),
+        (640, {"method": "ppo"}, 1, 8),
+        (640, {"method": "ppo", "window": 3}, 3, 16),
+    ],
+)
+def test_the_window_follows_the_horizon_and_the_rollout(tape, deadline, settings, window, epochs):
+    problem = Problem.of(tape(f"[x > 0]^[0,{deadline}]", [0], episode_steps=1000))
+    found = appo.Settings(**settings).resolved(problem)
+    assert (found.window, found.epochs) == (window, epochs)
+
+
+def test_sharpening_leaves_less_noise_in_a_policy_that_learns_too_slowly_to_shed_it(corridor):
+    def last_row(sharpen):
+        slow = {"learning_rate": 1e-7, "scout": False, "mixture": "none", "temperature": 3}
+        return list(start(corridor(offline=shaky), sharpen=sharpen, rollout=8, **slow).run())[-1]
+
+    sharp, plain = last_row(True), last_row(False)
+    assert sharp["entropy"] < 0.8 * plain["entropy"]
+    assert sharp["success_rate"] > plain["success_rate"] + 0.1
 
 
 def test_until_solved_does_not_stop_on_a_rate_that_the_policy_no_longer_has(corridor):

@@ -18,9 +18,9 @@ from appo.networks._kernels import add_and_tanh
 from appo.networks._torch import TorchNetwork
 from appo.policy._mixture import log_density, restrict
 from appo.policy._policy import Policy, draw
-from appo.ppo._rollout import Rollout
 from appo.ppo._scaling import Scaling
 from appo.ppo._update import update
+from appo.ppo._window import Batch
 
 NO_IMAGE = (0, 0, 0)
 AS_A_GPU = "cpu:0"
@@ -135,7 +135,7 @@ def test_following_the_scale_of_the_inputs_changes_no_output(device, module):
     assert policy.outputs(*given) == pytest.approx(before, abs=1e-5)
 
 
-def made_up_rollout(policy, problem, mixed, masked, count=50):
+def made_up_batch(policy, problem, mixed, masked, count=50):
     """Steps of a policy that differs from this one, so that some ratios are clipped."""
     rng, layout = np.random.default_rng(2), problem.actions
     inputs = rng.standard_normal((count, problem.width), np.float32)
@@ -148,10 +148,8 @@ def made_up_rollout(policy, problem, mixed, masked, count=50):
     offline = restrict(rng.standard_normal((count, layout.width * mixed), np.float32), legal)
     actions = draw(rows, offline, layout, rng)
     density = log_density(rows, offline, actions, layout.groups)[0]
-    steps = (inputs, inputs, image, legal, rows, offline, actions, density)
-    names = Rollout._fields[: len(steps)]
-    known = dict(zip(names, steps, strict=True), advantages=rng.normal(size=count))
-    return Rollout(**dict.fromkeys(Rollout._fields) | known | {"returns": rng.normal(3, 2, count)})
+    targets = (rng.normal(size=count), rng.normal(3, 2, count), rng.random(count, np.float32) + 0.5)
+    return Batch(inputs, image, legal, offline, actions, density, *targets, fresh=count - 10)
 
 
 CASES = pytest.mark.parametrize(
@@ -175,10 +173,10 @@ def test_the_update_on_a_device_is_the_one_on_the_cpu(actions, masked, mixture, 
     assert isinstance(policies[0].network, DenseNetwork)
     before = scramble(policies[0].network, 0.1).arrays()
     scramble(policies[1].network, 0.1)
-    rollout = made_up_rollout(policies[0], problem, mixture != "none", masked)
+    batch = made_up_batch(policies[0], problem, mixture != "none", masked)
     for policy in policies:
         optimiser, rng = policy.network.optimiser(), np.random.default_rng(0)
-        figures = update(policy, optimiser, Scaling(), rollout, settings, 1e-3, rng)
+        figures = update(policy, optimiser, Scaling(), batch, settings, 1e-3, rng)
         found.append(policy.arrays() | optimiser.arrays() | figures)
     assert found[0].keys() == found[1].keys()
     assert 0 < found[0]["clipped"] < 1 and np.abs(found[0]["w1"] - before["w1"]).max() > 5e-3
@@ -205,13 +203,13 @@ class Traffic(TorchFunctionMode):
 def test_no_gradient_step_sends_to_the_device_or_reads_from_it(actions, masked, mixture, image):
     """A tensor on `meta` has no values, so any other attempt to read one raises."""
     problem, counts = problem_of(actions, image), []
-    rollout = made_up_rollout(Policy(problem, 8, 0), problem, mixture != "none", masked)
+    batch = made_up_batch(Policy(problem, 8, 0), problem, mixture != "none", masked)
     policy = Policy(problem, 8, 0, "meta")
     for minibatch in (50, 20):
         settings = Settings(epochs=1, minibatch=minibatch, entropy=0.05, mixture=mixture)
         with Traffic() as traffic:
             optimiser, rng = policy.network.optimiser(), np.random.default_rng(0)
-            update(policy, optimiser, Scaling(), rollout, settings, 1e-3, rng)
+            update(policy, optimiser, Scaling(), batch, settings, 1e-3, rng)
         counts.append((traffic.sent, traffic.fetched))
     assert counts[0] == counts[1] and counts[0][1] == 1
 

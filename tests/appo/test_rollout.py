@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from appo import Task
 from appo.policy._policy import Policy
-from appo.ppo._rollout import Collection, generalised_advantages
+from appo.ppo._rollout import Collection
 from appo.ppo._scaling import Scaling
+from appo.ppo._window import Window, generalised_advantages
 from appo.reward._shaping import Rates
 
 
@@ -18,9 +19,14 @@ def constant_critic(problem, value):
     return policy
 
 
-def collect(envs, policy, length, rng, gamma, gae_lambda):
-    collection = Collection(length, Rates(gamma, 0), gae_lambda, Scaling(), np.full(1, -1))
+def play(envs, policy, length, rng, gamma):
+    collection = Collection(length, Rates(gamma, 0), Scaling(), np.full(1, -1))
     return collection.run(envs, policy, rng, slice(None))
+
+
+def collect(envs, policy, length, rng, gamma, gae_lambda):
+    rollout = play(envs, policy, length, rng, gamma)
+    return Window(1, gae_lambda, Scaling()).batch(rollout, policy, gamma)
 
 
 def test_advantages_of_three_steps_worked_by_hand():
@@ -51,31 +57,54 @@ def test_advantages_are_the_discounted_sums_of_eq_12(seed, length, gamma, lam):
 def test_a_time_limit_is_bootstrapped_and_a_terminal_state_is_not(tape, arena, terminates, last):
     envs = arena(tape("x > 0", [1, 1, 1], terminates, mode="repeat"))
     policy = constant_critic(envs.referee.problem, 10)
-    rollout = collect(envs, policy, 6, np.random.default_rng(0), gamma=0.5, gae_lambda=1)
+    batch = collect(envs, policy, 6, np.random.default_rng(0), gamma=0.5, gae_lambda=1)
     episode = [1 + 0.5 * (1 + 0.5 * last), 1 + 0.5 * last, last]
-    assert rollout.returns.tolist() == episode * 2
+    assert batch.returns.tolist() == episode * 2
 
 
 def test_the_bootstrap_is_from_the_last_state_and_not_from_the_next_episodes_first(tape, arena):
     envs = arena(tape("x > 9", [1, 2, 3], mode="repeat"))
     policy = constant_critic(envs.referee.problem, 0)
     policy.outputs = lambda features, image: np.stack([features] * 2)
-    rollout = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=0)
-    assert rollout.returns[-1] == 0.5 * 3
+    batch = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=0)
+    assert batch.returns[-1] == 0.5 * 3
 
 
 def test_the_end_of_the_tasks_own_clock_is_terminal(tape, arena):
     envs = arena(tape("[x > 9]^[0,2]", [1, 1, 1], episode_steps=3))
     policy = constant_critic(envs.referee.problem, 10)
-    rollout = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=1)
-    assert rollout.returns.tolist() == [0, 0, 0]
+    batch = collect(envs, policy, 3, np.random.default_rng(0), gamma=0.5, gae_lambda=1)
+    assert batch.returns.tolist() == [0, 0, 0]
+
+
+def test_a_window_credits_earlier_rollouts_with_what_came_of_them(tape, arena):
+    envs, rng = arena(tape("[x > 0]^[0,9]", [-1] * 5 + [1] * 5)), np.random.default_rng(0)
+    policy, window = constant_critic(envs.referee.problem, 8), Window(2, 1, Scaling())
+    batches = [window.batch(play(envs, policy, 2, rng, 0.5), policy, 0.5) for _ in range(3)]
+    assert [batch.fresh for batch in batches] == [2, 2, 2]
+    # The critic's guess stands in for the end until the sixth step, and the first rollout has left.
+    returns = [batch.returns.tolist() for batch in batches]
+    assert returns == [[2, 4], [0.5, 1, 2, 4], [0.125, 0.25, 0.5, 1]]
+
+
+def test_a_window_judges_earlier_steps_by_the_present_policy_and_critic(tape, arena):
+    envs, rng = arena(tape("[x > 0]^[0,99]", [-1] * 100)), np.random.default_rng(0)
+    policy, window = constant_critic(envs.referee.problem, 8), Window(2, 0, Scaling())
+    policy.network.weights["w3"][:] = 0
+    window.batch(play(envs, policy, 20, rng, 0.5), policy, 0.5)
+    policy.network.weights["b3"][:, 0, 0] = np.log(3), 2
+    batch = window.batch(play(envs, policy, 20, rng, 0.5), policy, 0.5)
+    chances = np.where(batch.actions[:, 0] == 0, 0.75, 0.25)
+    assert np.exp(batch.log_density) == pytest.approx(chances)
+    assert batch.weights == pytest.approx(np.append(chances[:20] / 0.5, np.ones(20)))
+    assert batch.advantages.tolist() == [0.5 * 2 - 2] * 40
 
 
 def test_a_reset_is_never_a_row_of_the_rollout(tape, arena):
     envs = arena(tape("[x > 9]^[0,20]", [1, 2, 3], terminates=True))
     policy = constant_critic(envs.referee.problem, 0)
-    rollout = collect(envs, policy, 7, np.random.default_rng(0), gamma=1, gae_lambda=1)
-    assert rollout.features[:, 0].tolist() == [-7, 1, 2, -7, 1, 2, -7]
+    rollout = play(envs, policy, 7, np.random.default_rng(0), gamma=1)
+    assert rollout.played.features[:, 0, 0].tolist() == [-7, 1, 2, -7, 1, 2, -7]
 
 
 @pytest.mark.parametrize("backend", ["gymnasium", "envpool"])

@@ -24,10 +24,11 @@ _PLAIN = {
     "guidance": False,
     "screen": False,
     "scout": False,
+    "sharpen": False,
 }
-_SHAPING = {"potential": "mean", "guidance": True, "gae_lambda": 0.97}
+_SHAPING = {"potential": "mean", "guidance": True, "gae_lambda": 0.97, "sharpen": True}
 _MIXING = {"warm_start": True, "warm_critic": True, "mixture": "gate"}
-_UPDATES: dict[str, Any] = {"rollout": 32, "epochs": 8, "gae_lambda": 0.95}
+_UPDATES: dict[str, Any] = {"rollout": 32, "window": 1, "epochs": 8, "gae_lambda": 0.95}
 # The best that benchmarks/tuning.py found for that baseline.
 _FINE_TUNING = {"rollout": 64, "epochs": 12, "gae_lambda": 0.98, "learning_rate": 3e-4, "std": 0.8}
 _PARTS: dict[str, dict[str, Any]] = {
@@ -37,10 +38,13 @@ _PARTS: dict[str, dict[str, Any]] = {
     "mixing": _PLAIN | _MIXING,
     "appo": _SHAPING | _MIXING | {"screen": True, "scout": True},
 }
+_WINDOWED = ("appo", "shaping")
+_WINDOW_ATTEMPTS, _WINDOW_STEPS, _WINDOW_EPOCHS = 32, 4096, 16
+_MOST_WINDOW, _MOST_WINDOW_NUMBERS = 32, 2**23
 # A policy that starts from the clone has something to lose, and so takes smaller steps.
 _WARM: dict[str, Any] = {"learning_rate": 1e-3, "temperature": 1.33, "std": 0.5}
 _COLD: dict[str, Any] = {"learning_rate": 2.5e-3, "temperature": 1.0, "std": 0.8}
-_COUNTS = ("steps", "envs", "rollout", "minibatch", "epochs", "evaluation_episodes")
+_COUNTS = ("steps", "envs", "rollout", "window", "minibatch", "epochs", "evaluation_episodes")
 _MOST_ROLLOUT_STEPS = 2**24
 _MOST_LAYERS, _MOST_UNITS = 64, 2**14
 
@@ -74,6 +78,8 @@ class Settings:
     """Drop an offline policy that does no better than random actions. On in the method appo."""
     scout: bool | None = None
     """Let a scout explore, learn the way to each goal and teach it. On in the method appo."""
+    sharpen: bool | None = None
+    """Late in the run, shed the policy's noise where that pays. On in appo and shaping."""
     predictor: Literal["hold-last", "lstm"] = "hold-last"
     """What completes the word for the potential. The LSTM is trained on the demonstrations."""
     offline_steps: int = 6144
@@ -83,10 +89,12 @@ class Settings:
     """Environments stepped together."""
     rollout: int | None = None
     """Steps of each environment between updates: 32, or 64 in bc-init."""
+    window: int | None = None
+    """The latest rollouts that an update draws on: about 32 attempts' worth in appo, or else 1."""
     minibatch: int = 256
     """Steps in a gradient step."""
     epochs: int | None = None
-    """Passes over each rollout: 8, or 12 in bc-init."""
+    """How often each step is learned from: 8, or 16 with a window, or 12 in bc-init."""
     learning_rate: float | None = None
     """Adam's first rate, which falls to zero: 0.0025, or 0.001 warm, or 0.0003 in bc-init."""
     gamma: float | None = None
@@ -127,8 +135,8 @@ class Settings:
                 f"{self.steps} steps are too few for {self.envs} environments: "
                 f"give at least {4 * self.envs} steps, or fewer envs."
             )
-        if self.envs * (self.rollout or 1) > _MOST_ROLLOUT_STEPS:
-            raise AppoError(f"envs times rollout must be at most {_MOST_ROLLOUT_STEPS:,}.")
+        if self.envs * (self.rollout or 1) * (self.window or 1) > _MOST_ROLLOUT_STEPS:
+            raise AppoError(f"envs x rollout x window must be at most {_MOST_ROLLOUT_STEPS:,}.")
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with these settings changed, after a check of their names and types."""
@@ -139,8 +147,8 @@ class Settings:
         if (method := changes.get("method", self.method)) not in _PARTS:
             raise AppoError(f"Unknown method {method!r}. {suggest(str(method), _PARTS)}")
         plain = {k: str(v) if isinstance(v, PurePath) else v for k, v in changes.items()}
-        if isinstance(hidden := plain.get("hidden"), str) and "x" in hidden:
-            plain["hidden"] = hidden.split("x")
+        if isinstance(hidden := plain.get("hidden"), str) and not hidden.isdecimal():
+            plain["hidden"] = hidden.replace(",", "x").split("x")
         try:
             return msgspec.convert(asdict(self) | plain, type(self), strict=False)
         except msgspec.ValidationError as error:
@@ -154,6 +162,10 @@ class Settings:
         guided = parts["guidance"] if self.guidance is None else self.guidance
         reach = (horizon + 1) * (2 if guided else 0.5)
         defaults = _UPDATES | parts
+        if self.method in _WINDOWED:
+            defaults["window"] = _window(problem, self.envs * (self.rollout or defaults["rollout"]))
+        if (self.window or defaults["window"]) > 1:
+            defaults["epochs"] = _WINDOW_EPOCHS
         obstacle = _no_scouting(problem)
         if self.scout and obstacle:
             raise AppoError(f"A scout can't serve this task, because {obstacle}.")
@@ -167,9 +179,9 @@ class Settings:
             defaults["screen"] = False
         done = self._filled(defaults)
         if done.uses_offline and not has_offline:
-            wanted = "The LSTM" if self.predictor == "lstm" else f"The method {self.method!r}"
+            needy = "The LSTM" if self.predictor == "lstm" else f"The method {self.method!r}"
             raise AppoError(
-                f"{wanted} needs prior knowledge with these settings, and the task has none. "
+                f"{needy} needs prior knowledge with these settings, and the task has none. "
                 "Give the task `offline` or `demonstrations`."
             )
         return done
@@ -190,6 +202,15 @@ class Settings:
     @property
     def needs_clone(self) -> bool:
         return self.start_from is None and (bool(self.warm_start) or self.mixture != "none")
+
+
+def _window(problem: "Problem", rollout_steps: int) -> int:
+    """Enough rollouts to hold many whole attempts, if they are cheap to keep and to value."""
+    if problem.observations.shown:
+        return 1
+    wanted = max(_WINDOW_ATTEMPTS * problem.reward_horizon, _WINDOW_STEPS)
+    steps = min(wanted, _MOST_WINDOW_NUMBERS // problem.width)
+    return min(max(round(steps / rollout_steps), 1), _MOST_WINDOW)
 
 
 def _no_scouting(problem: "Problem") -> str | None:

@@ -87,6 +87,15 @@ class Policy:
             weights[:, self.actions.size : -1] = 0
             biases[:, self.actions.size : -1] = math.log(std)
 
+    def sharpen(self, amount: float) -> None:
+        """Multiply the logits, or divide the deviations, by e to this power."""
+        weights, biases = self.network.last_layer(ACTOR)
+        if self.actions.choices:
+            weights[:, :-1] *= math.exp(amount)
+            biases[:, :-1] *= math.exp(amount)
+        else:
+            biases[:, self.actions.size : -1] -= amount
+
     def rescale_inputs(self, features: Floats) -> None:
         """Follow the scale of these features, with no change in what the network computes.
 

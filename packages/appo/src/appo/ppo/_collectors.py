@@ -47,7 +47,7 @@ def collectors(setup: Setup, rng: np.random.Generator, shaping: Shaping | None) 
             online = copy.copy(policy)
             online.offline = None
             parts = call([shipped(partial(_collect, collection, online))] * shares)
-            return Rollout(*map(_joined, zip(*parts, strict=True)))
+            return Rollout.beside(parts)
 
         yield gather
         if not unopened:
@@ -68,9 +68,3 @@ def _collect(collection: Collection, policy: Policy) -> Rollout:
 
 def _close() -> None:
     _share[0].backend.close()
-
-
-def _joined(parts: tuple[Any, ...]) -> Any:
-    if isinstance(parts[0], list):
-        return [item for part in parts for item in part]
-    return np.concatenate(parts)

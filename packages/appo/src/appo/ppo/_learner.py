@@ -19,8 +19,10 @@ from appo.ppo._bound import BoundSample
 from appo.ppo._collectors import collectors
 from appo.ppo._rollout import Collection, Rollout
 from appo.ppo._scaling import Scaling
-from appo.ppo._schedules import learning_rate, shaping_rates
+from appo.ppo._schedules import learning_rate, shaping_rates, sharpening_rate
+from appo.ppo._sharpening import sharpen
 from appo.ppo._update import update
+from appo.ppo._window import Batch, Window
 from appo.prior._cloning import GOOD_RATE, fit_critic
 from appo.prior._earlier import earlier_policy
 from appo.prior._prior import Prior
@@ -113,7 +115,7 @@ class PpoLearner:
 
     def run(self) -> Generator[dict[str, float], None, None]:
         (problem, settings, _), policy, score = self.setup, self.policy, self.scoreboard
-        assert settings.gae_lambda is not None and settings.gamma is not None
+        assert settings.window and settings.gae_lambda is not None and settings.gamma is not None
         # No environment is saved, so a resumed run starts new episodes, from the seed and the step.
         rng = np.random.default_rng([settings.seed, score.steps])
         self._best.begin()
@@ -121,20 +123,21 @@ class PpoLearner:
             self.scout.begin(settings.envs)
         # Episodes that all began together would show each update one part of the task only.
         cuts = np.arange(settings.envs) * problem.reward_horizon // settings.envs - 1
+        window = Window(settings.window, settings.gae_lambda, self.scaling)
         with collectors(self.setup, rng, self.shaping) as gather:
             while length := self._next_length():
-                success = 1 if problem.task.env_reward else self._success
-                rates = shaping_rates(settings, score.steps, problem.reward_horizon, success)
-                how = (rates, settings.gae_lambda, self.scaling, cuts, self._party())
+                rates = shaping_rates(settings, score.steps, problem.reward_horizon, self._paid)
+                how = (rates, self.scaling, cuts, self._party())
                 rollout, cuts = gather(Collection(length, *how), policy), cuts - length
-                figures = self._improve(rollout, length * settings.envs, rng)
+                figures = self._improve(rollout, window.batch(rollout, policy, rates.gamma), rng)
                 row = score.add(length * settings.envs, rollout.episodes)
                 if problem.task.mode == "once":
                     row |= by_stage(score.recent, len(problem.stage_names))
                 if not problem.task.env_reward:
                     self._best.follow(score, length, rollout.episodes, self._left)
-                mixed = policy.offline is not None and len(rollout.rows)
-                row["alpha"] = float(alpha_of(rollout.rows).mean()) if mixed else 1.0
+                own = rollout.rows[rollout.played.own]
+                mixed = policy.offline is not None and len(own)
+                row["alpha"] = float(alpha_of(own).mean()) if mixed else 1.0
                 if self.bound is not None:
                     row |= self.bound.terms(policy, settings.gamma)
                 yield row | {"guidance": rates.guidance} | figures
@@ -152,19 +155,22 @@ class PpoLearner:
             return None
         return scout.party(wanted=not score.solved)
 
-    def _improve(self, rollout: Rollout, steps: int, rng: np.random.Generator) -> dict[str, float]:
+    def _improve(
+        self, rollout: Rollout, batch: Batch, rng: np.random.Generator
+    ) -> dict[str, float]:
         """Update the policy, unless it is on trial, and give the figures of that."""
         settings, score, policy = self.setup.settings, self.scoreboard, self.policy
         rate = 0.0 if self._best.on_trial else learning_rate(settings, score.steps, self._success)
-        figures = update(policy, self._optimiser, self.scaling, rollout, settings, rate, rng)
+        figures = update(policy, self._optimiser, self.scaling, batch, settings, rate, rng)
+        if rate and batch.fresh and (pace := sharpening_rate(settings, score.steps, self._paid)):
+            sharpen(policy, batch, pace)
         if not np.isfinite(figures["value_loss"] + figures["kl"]):
             raise AppoError(f"Training diverged at step {score.steps}. Try a lower learning_rate.")
         if self.scout and rollout.trails:
             self.scout.note(rollout.trails)
             if not score.solved:
-                self.scout.work(steps, policy, self._optimiser, rng)
-        seen = [trail.lessons.features for trail in rollout.trails] or [rollout.features]
-        policy.rescale_inputs(np.concatenate(seen))
+                self.scout.work(rollout.played.own.size, policy, self._optimiser, rng)
+        policy.rescale_inputs(np.concatenate(rollout.played.features))
         return figures | (self.scout.figures() if self.scout else {})
 
     @property
@@ -186,6 +192,11 @@ class PpoLearner:
         """The recent success rate, where that is all that counts. Episodes yet to come are 0."""
         recent = self.scoreboard.recent
         return 0 if self.setup.problem.task.env_reward else sum(e.success for e in recent) / RECENT
+
+    @property
+    def _paid(self) -> float:
+        """How often an episode earns a true reward to learn from."""
+        return 1 if self.setup.problem.task.env_reward else self._success
 
     @property
     def shaping(self) -> Shaping | None:

@@ -1,6 +1,7 @@
-"""Collecting a rollout, and its advantages."""
+"""Collecting a rollout."""
 
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,22 +17,39 @@ from appo.reward._shaping import Rates
 from appo.scout._party import Party, Trail
 
 
-class Rollout(NamedTuple):
-    """Steps of all environments, flattened into one leading axis."""
+class Played(NamedTuple):
+    """T steps of n environments. Each array begins with those two axes."""
 
     features: Floats
-    inputs: Floats
     image: Array
     legal: Mask
-    rows: Floats
     offline: Floats
     actions: Floats
     log_density: Floats
-    advantages: Floats
-    returns: Floats
+    """Of the action, under the policy that chose it."""
+    rewards: Floats
+    ended: Mask
+    own: Mask
+    """Where the policy acted, and not the scout."""
+
+
+class Rollout(NamedTuple):
+    played: Played
+    rows: Floats
+    """(T, n, width + 1): the actor's."""
+    values: Floats
+    """(T + 1, n): the critic's, with those of the states in which the rollout stopped."""
     episodes: list[Episode]
     trails: list[Trail]
-    """With a scout, all steps as it needs them. The fields above are of the policy's own steps."""
+    """With a scout, the steps as it needs them."""
+
+    @classmethod
+    def beside(cls, parts: list[Self]) -> Self:
+        """One rollout of all the environments that these had shares of."""
+        played, rows, values, episodes, trails = zip(*parts, strict=True)
+        whole = Played._make(map(np.hstack, zip(*played, strict=True)))
+        ends = (list(chain(*episodes)), list(chain(*trails)))
+        return cls(whole, np.hstack(rows), np.hstack(values), *ends)
 
 
 class Collection(NamedTuple):
@@ -39,7 +57,6 @@ class Collection(NamedTuple):
 
     length: int
     rates: Rates
-    gae_lambda: float
     scaling: Scaling
     cuts: Ints
     """For each environment of the run, a step of this rollout after which it starts again."""
@@ -52,18 +69,18 @@ class Collection(NamedTuple):
         def value(state: State) -> Floats:
             return self.scaling.values(policy.outputs(state.features, state.image)[CRITIC, :, 0])
 
-        rewards = np.empty((self.length, arena.count))
+        shape = (self.length, arena.count)
+        rewards, ended = np.empty(shape), np.zeros(shape, bool)
         values = np.empty((self.length + 1, arena.count))
-        ended = np.zeros((self.length, arena.count), bool)
         steps, episodes = [], []
         gamma, cuts, cut_times = self.rates.gamma, self.cuts[envs], set(self.cuts[envs].tolist())
         outing = self.party.outing(arena, envs, rng) if self.party else None
         for t in range(self.length):
             state = arena.state
-            inputs, rows, offline, critic = policy.read(state)
+            _, rows, offline, critic = policy.read(state)
             values[t] = self.scaling.values(critic)
             actions = draw(rows, offline, policy.actions, rng)
-            steps.append((state.features, inputs, state.image, state.legal, rows, offline, actions))
+            steps.append((rows, state.features, state.image, state.legal, offline, actions))
             ruling = (outing or arena).step(actions, self.rates)
             rewards[t] = ruling.reward + ruling.shaping
             ended[t] = ruling.terminated | ruling.truncated
@@ -77,24 +94,10 @@ class Collection(NamedTuple):
                 # A time limit is not a terminal state: what would have followed still counts.
                 rewards[t] += gamma * value(ruling.state) * unfinished
         values[-1] = value(arena.state)
-        advantages = generalised_advantages(rewards, values, ended, gamma, self.gae_lambda)
-        *seen, rows, offline, actions = map(np.concatenate, zip(*steps, strict=True))
-        densities, _ = log_density(rows, offline, actions, policy.actions.groups)
-        flat = (advantages.ravel(), (advantages + values[:-1]).ravel())
-        columns = (*seen, rows, offline, actions, densities, *flat)
-        if outing is None:
-            return Rollout._make((*columns, episodes, []))
-        trail = outing.trail(seen[0], offline)
-        return Rollout._make((*(column[trail.own] for column in columns), episodes, [trail]))
-
-
-def generalised_advantages(
-    rewards: Floats, values: Floats, ended: Mask, gamma: float, gae_lambda: float
-) -> Floats:
-    """Eq. 12, for rewards (T, n) and values (T + 1, n). Nothing crosses an episode's end."""
-    discount = gamma * ~ended
-    advantages: Floats = rewards + discount * values[1:] - values[:-1]
-    carry = gae_lambda * discount
-    for t in reversed(range(len(rewards) - 1)):
-        advantages[t] += carry[t] * advantages[t + 1]
-    return advantages
+        flat = list(map(np.concatenate, zip(*steps, strict=True)))
+        rows, features, _, _, offline, actions = flat
+        flat.append(log_density(rows, offline, actions, policy.actions.groups)[0])
+        trails = [outing.trail(features, offline)] if outing else []
+        own = trails[0].own.reshape(shape) if trails else np.ones(shape, bool)
+        rows, *seen = (column.reshape(shape + column.shape[1:]) for column in flat)
+        return Rollout(Played._make((*seen, rewards, ended, own)), rows, values, episodes, trails)

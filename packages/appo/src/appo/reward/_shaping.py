@@ -86,8 +86,8 @@ class Shaper:
                 self._potential = self._mean(state, signals) * (monitor.open & ~terminal)
             else:
                 robustness = self._foreseen(self._forecast, state, signals)
-                # In [0, 1], so that the drop to zero at a terminal state never looks like a gain.
-                self._potential = (1 + np.clip(robustness, -1, 1)) / 2 * ~terminal
+                # Never negative, so that the drop to zero at a terminal state is no gain.
+                self._potential = POTENTIAL_WEIGHT * (1 + np.clip(robustness, -1, 1)) * ~terminal
             reward = potential_reward(before, self._potential, rates.gamma)
         if rates.guidance:
             # No action earned the potential at which an attempt starts. A forecast's runs on.

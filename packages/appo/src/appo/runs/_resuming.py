@@ -92,7 +92,8 @@ def resumed_settings(folder: Path, task: Task, changes: Mapping[str, Any]) -> Se
         predicates["at_rest"] = load_task("lunar-lander").predicates["at_rest"]
     # Keys that the first release did not have.
     stored["task"] = {"leave_out": [], "action_mask": None, "network": None} | stored["task"]
-    before = Settings().changed({"scout": False} | stored["settings"]).started()
+    parts = {"scout": False, "sharpen": False, "window": 1}
+    before = Settings().changed(parts | stored["settings"]).started()
     settings = before.changed({k: v for k, v in changes.items() if v is not None})
     for old, new in ((stored["task"], task.describe()), (asdict(before), asdict(settings))):
         for name, value in old.items():
