@@ -21,17 +21,9 @@ from appo.ppo._learner import PpoLearner
 from appo.prior._actors import as_actor, resolve_offline
 
 SEEDS = range(100, 105)
-"""The defaults were tuned on seeds 0 to 4, and never on these."""
-TUNED_ON = [
-    "lunar-lander",
-    "pendulum",
-    "inverted-pendulum",
-    "cart-pole",
-    "mountain-car",
-    "two-routes",
-]
-QUICK = TUNED_ON[1:]
-HELD_ASIDE = ["reacher", "lunar-lander-4"]
+"""The defaults were tuned on seeds below 100."""
+QUICK = ["pendulum", "inverted-pendulum", "cart-pole", "mountain-car", "two-routes"]
+BUILT_IN = ["lunar-lander", *QUICK, "reacher", "lunar-lander-4"]
 UNTIL_SOLVED = {"until_solved": True, "evaluation_episodes": 20}
 ONE_CORE = appo.Machine(threads=1, device="cpu")
 
@@ -47,7 +39,7 @@ def methods(out, workers):
     For its seconds to mean anything, nothing else may run on the machine.
     """
     rivals = {name: {"method": name, **UNTIL_SOLVED} for name in ("bc-init", "ppo")}
-    tasks = map(built_in, TUNED_ON + HELD_ASIDE)
+    tasks = map(built_in, BUILT_IN)
     found = appo.compare(tasks, {"appo": {}, **rivals}, SEEDS, out, workers=workers)
     found.write(out)
     return found.table()
@@ -107,9 +99,15 @@ def rewarded(out, workers):
     """The lander's own return, with `env_reward`, no settings and no script."""
     keys = {"formula": "[H^10 landed]^[0,400]", "env_reward": 0.01, "offline": None}
     task = replace(appo.load_task("lunar-lander"), **keys)
-    found = appo.compare([task], ["appo"], SEEDS, out, workers=workers)
-    returns = found.values(task.name, "appo", "env_return")
-    return f"{interquartile_mean(returns).show('.0f')}, by seed {returns.round()}"
+    rows = {"appo": {}, "no sharpening": {"sharpen": False}}
+    found = appo.compare([task], rows, SEEDS, out, workers=workers)
+    lines = [table_head("Method", "Final return, IQM", "Worst seed")]
+    for row in rows:
+        returns = found.values(task.name, row, "env_return")
+        lines.append(
+            table_row(row, interquartile_mean(returns).show(".0f"), f"{returns.min():.0f}")
+        )
+    return "\n".join(lines)
 
 
 def solved_steps(comparison, tasks, label):
@@ -154,7 +152,7 @@ def spoiled(out, workers):
 def offline(out, workers):
     """The success rates of each script and of its clones, over 200 episodes for each seed."""
     lines = [table_head("Task", "Script", "greedy", "Best of 5 clones", "greedy")]
-    for name in TUNED_ON + HELD_ASIDE:
+    for name in BUILT_IN:
         problem, rng = Problem.of(appo.load_task(name)), np.random.default_rng(0)
         plain = (
             appo.Settings(seed=seed, evaluation_episodes=1).resolved(problem) for seed in SEEDS

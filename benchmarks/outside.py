@@ -1,10 +1,12 @@
 """The fourteen tasks of examples/outside, and the rivals that a user could pick instead.
 
-    python benchmarks/outside.py {defaults,ablation,distance,guided,shown} [TASK ...] [--workers N]
+    python benchmarks/outside.py STUDY [TASK ...] [--workers N]
 
-`defaults` is appo with no settings. `distance` is Stable-Baselines3's PPO on a first-try distance
-reward. `guided` is cloning and fine-tuning with appo's guidance, on the built-in tasks. A run stops
-once it is solved, but in `shown`. An interrupted study goes on where it stopped, in runs/outside.
+`defaults` is appo with no settings, and `aside` the same on the tasks that no tuning has seen.
+`distance` sets it beside Stable-Baselines3's PPO on a first-try distance reward, which is trained
+for the tasks that are named, and otherwise read from baselines.csv. `guided` sets it beside cloning
+and fine-tuning with appo's guidance, on the built-in tasks. A run stops once it is solved, but in
+`shown`. An interrupted study goes on where it stopped, in runs/outside.
 
 baselines.csv holds each seed's result from `distance`, and from `guided` with 0.1.0, so that a
 later learner has rivals that do not move. An empty `solved_steps` is a run that was never solved.
@@ -21,9 +23,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from learning import (
-    HELD_ASIDE,
+    BUILT_IN,
     SEEDS,
-    TUNED_ON,
     built_in,
     solved_steps,
     table_head,
@@ -63,12 +64,20 @@ def solved(tasks, methods, study, workers):
     return appo.compare(tasks, methods, SEEDS, OUT / study, **given)
 
 
+def budget(name):
+    task = outside(name) if name in TASKS else built_in(name)
+    return task.settings.get("steps", appo.Settings().steps)
+
+
+def baselines(method):
+    with (Path(__file__).parent / "baselines.csv").open() as file:
+        return [row for row in csv.DictReader(file) if row["method"] == method]
+
+
 def frozen(method, names):
     """Steps (tasks, seeds) from baselines.csv. A run that was never solved counts as its budget."""
-    with (Path(__file__).parent / "baselines.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["method"] == method]
-    most = {name: built_in(name).settings.get("steps", appo.Settings().steps) for name in names}
-    steps = [[r["solved_steps"] or most[n] for r in rows if r["task"] == n] for n in names]
+    rows = baselines(method)
+    steps = [[r["solved_steps"] or budget(n) for r in rows if r["task"] == n] for n in names]
     return np.array(steps, float)
 
 
@@ -95,16 +104,24 @@ def defaults(names, workers):
     return "\n".join(lines)
 
 
+def aside(names, workers):
+    names = names or sorted(path.stem for path in (FOLDER / "aside").glob("*.toml"))
+    return defaults([f"aside/{name}" for name in names], workers)
+
+
 def ablation(names, workers):
     names = names or ["office-coffee", "rooms9-back", "flat-three", "patrol", "cheetah-run"]
     methods = {"appo": {}, "no scout": {"scout": False}, "no guidance": {"guidance": False}}
+    methods["no window"] = {"window": 1}
     found = solved(map(outside, names), methods, "defaults", workers)
     return against_appo({label: solved_steps(found, names, label) for label in methods}, names)
 
 
 def guided(names, workers):
-    names = names or TUNED_ON + HELD_ASIDE
-    methods = {"appo": {}, "bc-init, guided": {"method": "bc-init", "guidance": True}}
+    names = names or BUILT_IN
+    rival = {"method": "bc-init", "guidance": True}
+    methods = {"appo": {}, "bc-init, guided": rival, "appo, no window": {"window": 1}}
+    methods["bc-init, guided, window"] = rival | {"window": 4}
     found = solved(map(built_in, names), methods, "guided", workers)
     steps = {label: solved_steps(found, names, label) for label in methods}
     steps |= {label: frozen(label, names) for label in ("appo 0.1.0", "bc-init guided 0.1.0")}
@@ -202,26 +219,26 @@ def on_distance(job):
     return result
 
 
-def budget(name):
-    return outside(name).settings.get("steps", appo.Settings().steps)
-
-
 def distance(names, workers):
-    names = names or list(GOALS)
-    with ProcessPoolExecutor(workers) as pool:
-        runs = pool.map(on_distance, product(names, SEEDS))
-        lines = [table_head("Task", "Solved", "Thousand steps, IQM", "Final success, IQM")]
-        for name in names:
-            ends, final = zip(*(next(runs) for _ in SEEDS), strict=True)
-            steps = np.array([steps or budget(name) for steps in ends]) / 1000
-            count = f"{sum(map(bool, ends))} of {len(SEEDS)}"
-            figures = interquartile_mean(steps).show(".0f"), interquartile_mean(np.array(final))
-            lines.append(table_row(name, count, figures[0], figures[1].show(".2f")))
-    return "\n".join(lines)
+    rival = "SB3 PPO on distance"
+    if names:
+        with ProcessPoolExecutor(workers) as pool:
+            runs = dict(
+                zip(jobs := [*product(names, SEEDS)], pool.map(on_distance, jobs), strict=True)
+            )
+        steps = np.array(
+            [[runs[name, seed][0] or budget(name) for seed in SEEDS] for name in names]
+        )
+    else:
+        names = sorted({row["task"] for row in baselines(rival)})
+        steps = frozen(rival, names)
+    found = solved(map(outside, names), ["appo"], "defaults", workers)
+    return against_appo({"appo": solved_steps(found, names, "appo"), rival: steps}, names)
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (defaults, ablation, distance, guided, shown)}
+    every = (defaults, aside, ablation, distance, guided, shown)
+    studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("tasks", nargs="*")

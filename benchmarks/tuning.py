@@ -9,7 +9,7 @@ import sys
 from contextlib import closing
 
 import numpy as np
-from learning import ONE_CORE, TUNED_ON, table_head, table_row
+from learning import ONE_CORE, QUICK, table_head, table_row
 from returns import kept
 
 import appo
@@ -30,7 +30,7 @@ CHOICES = {
     "std": [0.2, 0.35, 0.5, 0.8],
 }
 TRIAL = (["cart-pole", "mountain-car", "two-routes"], [0], 80_000)
-FINAL = (TUNED_ON, [1, 2], 200_000)
+FINAL = (["lunar-lander", *QUICK], [1, 2], 200_000)
 
 
 def cost(name, limit, settings):
