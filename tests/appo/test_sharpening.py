@@ -11,7 +11,7 @@ from appo.ppo._sharpening import sharpen
 from appo.ppo._window import Batch
 
 
-def sharpened(space, row, actions, gains, legal=()):
+def sharpened(space, row, actions, gains, legal=(), budget=1):
     """The row of a policy that gives this one in every state, after a step at the rate 0.01."""
     task, count = Task("unused", "[x > 0]^[0,5]", observation=("x",)), len(actions)
     problem = Problem.of_env(task, spaces.Box(-1, 1, (1,)), space, 10)
@@ -21,7 +21,7 @@ def sharpened(space, row, actions, gains, legal=()):
     image, offline = np.empty((count, 0, 0, 0), np.uint8), np.empty((count, 0), np.float32)
     seen = (inputs, image, np.tile(np.array(legal, bool), (count, 1)), offline)
     targets = (None, np.array(gains, float), None, np.ones(count))
-    sharpen(policy, Batch(*seen, np.float32(actions)[:, None], *targets, count), 0.01)
+    sharpen(policy, Batch(*seen, np.float32(actions)[:, None], *targets, count), 0.01, budget)
     return policy.network.outputs(inputs, image)[0, 0]
 
 
@@ -44,3 +44,8 @@ def test_a_gaussian_narrows_if_its_noise_costs_and_keeps_its_mean():
 
 def test_a_policy_stays_as_it_is_where_no_action_pays_more_than_another():
     assert sharpened(spaces.Discrete(2), [1, 0, 0], [0, 0, 1], [2, 2, 2]).tolist() == [1, 0, 0]
+
+
+def test_a_step_is_bounded_by_its_share_of_the_budget():
+    found = sharpened(spaces.Discrete(2), [1, 0, 0], [0, 0, 1], [1, 1, 0], budget=300)
+    assert found[0] == pytest.approx(np.exp(0.01 * 9 * 3 / 300), rel=1e-6)

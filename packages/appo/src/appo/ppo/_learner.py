@@ -163,7 +163,7 @@ class PpoLearner:
         rate = 0.0 if self._best.on_trial else learning_rate(settings, score.steps, self._success)
         figures = update(policy, self._optimiser, self.scaling, batch, settings, rate, rng)
         if rate and batch.fresh and (pace := sharpening_rate(settings, score.steps, self._paid)):
-            sharpen(policy, batch, pace)
+            sharpen(policy, batch, pace, settings.steps)
         if not np.isfinite(figures["value_loss"] + figures["kl"]):
             raise AppoError(f"Training diverged at step {score.steps}. Try a lower learning_rate.")
         if self.scout and rollout.trails:

@@ -11,10 +11,12 @@ from appo.policy._mixture import log_density, restrict
 from appo.policy._policy import Policy
 from appo.ppo._window import Batch
 
-_DAMPING, _MOST = 0.02, 0.05
+_DAMPING = 0.02
+_MOST_IN_A_RUN = 9
+"""At the full rate. Unbounded, a long run would lose all its noise early, and stop learning."""
 
 
-def sharpen(policy: Policy, batch: Batch, rate: float) -> None:
+def sharpen(policy: Policy, batch: Batch, rate: float, budget: int) -> None:
     """A step of the natural gradient along the logarithm of the sharpness, up or down."""
     layout, rows = policy.actions, policy.network.outputs(batch.inputs, batch.image)[ACTOR]
     legal = restrict(rows.copy(), batch.legal)
@@ -22,4 +24,5 @@ def sharpen(policy: Policy, batch: Batch, rate: float) -> None:
     by_column = (slopes * rows)[:, :-1] if layout.choices else -slopes[:, layout.size : -1]
     scores, gains = by_column.sum(axis=1), batch.advantages - batch.advantages.mean()
     gradient = np.mean(scores * batch.weights * gains) / (gains.std() + 1e-8)
-    policy.sharpen(float(np.clip(rate * gradient / (np.mean(scores**2) + _DAMPING), -_MOST, _MOST)))
+    most = _MOST_IN_A_RUN * batch.fresh / budget
+    policy.sharpen(rate * float(np.clip(gradient / (np.mean(scores**2) + _DAMPING), -most, most)))
