@@ -224,8 +224,8 @@ def test_the_window_follows_the_horizon_and_the_rollout(tape, deadline, settings
 
 def test_sharpening_leaves_less_noise_in_a_policy_that_learns_too_slowly_to_shed_it(corridor):
     def last_row(sharpen):
-        slow = {"learning_rate": 1e-7, "scout": False, "mixture": "none", "temperature": 3}
-        return list(start(corridor(offline=shaky), sharpen=sharpen, rollout=8, **slow).run())[-1]
+        slow = {"learning_rate": 1e-7, "scout": False, "mixture": "none", "temperature": 2}
+        return list(start(corridor(offline=shaky), sharpen=sharpen, **slow).run())[-1]
 
     sharp, plain = last_row(True), last_row(False)
     assert sharp["entropy"] < 0.8 * plain["entropy"]
