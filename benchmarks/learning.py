@@ -53,7 +53,7 @@ def ablation(out, workers):
         "no warm critic": {"warm_critic": False},
     }
     others = {
-        "no guidance": {"method": "mixing"},
+        "no guidance": {"guidance": False},
         "potential, hold-last": {"potential": "mean"},
         "potential, LSTM": {"predictor": "lstm"},
         "as printed": {"method": "ppo", "mixture": "scalar", "potential": "printed"},
