@@ -89,7 +89,7 @@ def test_the_potential_is_the_robustness_of_the_forecast(arena):
     playing = arena(task, shaping=Shaping(np.ones(1), "mean", task.predictor))
     paid = [playing.step(np.zeros((1, 1)), Rates(0.9, 0)).shaping[0] for _ in range(10)]
     # The second predicted value is held, so the best window is all of that value.
-    potential = np.array([0, *((1 + (t + 1) / 10 - 0.7) / 2 for t in range(1, 10)), 0])
+    potential = np.array([0, *((1 + (t + 1) / 10 - 0.7) / 10 for t in range(1, 10)), 0])
     assert paid == pytest.approx(0.9 * potential[1:] - potential[:-1])
 
 
