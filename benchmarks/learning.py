@@ -99,7 +99,7 @@ def rewarded(out, workers):
     """The lander's own return, with `env_reward`, no settings and no script."""
     keys = {"formula": "[H^10 landed]^[0,400]", "env_reward": 0.01, "offline": None}
     task = replace(appo.load_task("lunar-lander"), **keys)
-    rows = {"appo": {}, "no sharpening": {"sharpen": False}}
+    rows = {"appo": {}, "with sharpening": {"sharpen": True}}
     found = appo.compare([task], rows, SEEDS, out, workers=workers)
     lines = [table_head("Method", "Final return, IQM", "Worst seed")]
     for row in rows:

@@ -222,6 +222,13 @@ def test_the_window_follows_the_horizon_and_the_rollout(tape, deadline, settings
     assert (found.window, found.epochs) == (window, epochs)
 
 
+def test_a_task_with_the_environments_reward_is_sharpened_only_on_request(corridor):
+    plain, rewarded = (Problem.of(corridor(env_reward=weight)) for weight in (0, 1))
+    assert appo.Settings().resolved(plain).sharpen
+    assert not appo.Settings().resolved(rewarded).sharpen
+    assert appo.Settings(sharpen=True).resolved(rewarded).sharpen
+
+
 def test_sharpening_leaves_less_noise_in_a_policy_that_learns_too_slowly_to_shed_it(corridor):
     def last_row(sharpen):
         slow = {"learning_rate": 1e-7, "scout": False, "mixture": "none", "temperature": 2}

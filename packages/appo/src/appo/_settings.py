@@ -79,7 +79,7 @@ class Settings:
     scout: bool | None = None
     """Let a scout explore, learn the way to each goal and teach it. On in the method appo."""
     sharpen: bool | None = None
-    """Late in the run, shed the policy's noise where that pays. On in appo and shaping."""
+    """Late in the run, shed the policy's noise where that pays. On in appo, with no env_reward."""
     predictor: Literal["hold-last", "lstm"] = "hold-last"
     """What completes the word for the potential. The LSTM is trained on the demonstrations."""
     offline_steps: int = 6144
@@ -166,6 +166,9 @@ class Settings:
             defaults["window"] = _window(problem, self.envs * (self.rollout or defaults["rollout"]))
         if (self.window or defaults["window"]) > 1:
             defaults["epochs"] = _WINDOW_EPOCHS
+        if problem.task.env_reward:
+            # Such a run ends with its last policy, so nothing would undo a step too far.
+            defaults["sharpen"] = False
         obstacle = _no_scouting(problem)
         if self.scout and obstacle:
             raise AppoError(f"A scout can't serve this task, because {obstacle}.")
